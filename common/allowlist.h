@@ -1,0 +1,33 @@
+/* The workloads that may be captured. There is no entry, and no default, that means everything. */
+#pragma once
+
+#include "common/error.h"
+#include "common/vec.h"
+
+#define ALLOWLIST_DEFAULT_PATH "/etc/witness/targets.json"
+#define WORKLOAD_NAME_MAX 255
+
+/* A process matches when it has the name and every pin that is set. Unset pins are NULL. */
+struct allowlist_entry {
+	char *workload;	 /* the whole base name of the executable or of argv[0], or comm */
+	char *namespace; /* the Kubernetes namespace of its pod */
+	char *exe;	 /* the absolute path of the executable */
+	char *cgroup;	 /* its cgroup, or one above it */
+	char *cmdline;	 /* text that its arguments, joined by spaces, contain */
+	bool has_uid;
+	uid_t uid; /* its effective uid */
+};
+
+/* Several entries may share a workload name. */
+struct allowlist {
+	vec_of(struct allowlist_entry) entries;
+};
+
+/* Reads the list from `fd`. Messages start with `path` and name the key and its place. */
+int allowlist_read(int fd, const char *path, struct allowlist **ret, struct error *error);
+void allowlist_free(struct allowlist *list);
+DEFINE_RELEASE(struct allowlist *, allowlist_free)
+
+/* Returns -EACCES, with the one message for an unlisted name, unless an entry has that name. */
+int allowlist_require(const struct allowlist *list, const char *workload, const char *path,
+		      struct error *error);

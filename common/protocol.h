@@ -1,0 +1,127 @@
+/*
+ * What witness and ptop say to each other; docs/protocol.md gives the bytes. witness execs ptop with no
+ * arguments, an empty environment and its end of a SOCK_SEQPACKET pair as PROTOCOL_FD.
+ *
+ *   CAPTURE  ->  TARGET  PROBE*  STARTED  (PROGRESS | NOTE)*  (PROFILE* AXIS)*  END, then exit 0
+ *   CHECK    ->  (CHECKED | PROBE)*  END, then exit 0
+ *
+ * NOTE may come at any point after TARGET, and FAILED in place of any reply. witness may send STOP once,
+ * to close the window early. Only END followed by exit status 0 is success.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "common/allowlist.h"
+#include "common/axis.h"
+#include "common/wire.h"
+
+#define PROTOCOL_FD 3
+#define PROTOCOL_CHUNK_MAX (32 * KIB)
+#define PROTOCOL_PROFILE_MAX (64 * MIB) /* all chunks of one axis */
+#define PROTOCOL_NOTES_MAX 32
+#define PROTOCOL_NAME_SIZE (WORKLOAD_NAME_MAX + 1)
+/* ptop gives up this long after the window closes, and on a write that blocks this long. */
+#define PROTOCOL_FINISH_SEC 120
+#define PROTOCOL_WRITE_SEC 10
+
+#define CAPTURE_HZ_MAX 1000
+#define CAPTURE_WARMUP_SEC_MAX 3600
+#define CAPTURE_DURATION_SEC_MAX 86400
+
+enum frame_type {
+	FRAME_CAPTURE,
+	FRAME_CHECK,
+	FRAME_STOP,
+	FRAME_TARGET,
+	FRAME_PROBE,
+	FRAME_STARTED, /* the warmup is over and the window is open: a command may now exec */
+	FRAME_PROGRESS,
+	FRAME_NOTE,
+	FRAME_PROFILE,
+	FRAME_AXIS,
+	FRAME_END,
+	FRAME_FAILED,
+	FRAME_CHECKED,
+	FRAME_TYPE_COUNT,
+};
+
+enum target_kind {
+	TARGET_WORKLOAD,
+	TARGET_PID,
+	/* A dumpable child of the caller that waits for STARTED, then execs. It counts from that exec. */
+	TARGET_COMMAND,
+	TARGET_KIND_COUNT,
+};
+
+struct capture_request {
+	uint32_t target_kind;
+	uint32_t pid;
+	char workload[PROTOCOL_NAME_SIZE];
+	/* Not read for a command. For root, empty means no list, and a list only narrows a workload by its
+	 * pins. */
+	char allowlist_path[PATH_MAX];
+	uint32_t warmup_ms, duration_ms; /* the window also closes when the last process has gone */
+	uint32_t hz;
+	uint32_t axes; /* a bit for each enum axis */
+};
+
+struct target_report {
+	uint32_t pid; /* the oldest process of the match */
+	uint32_t process_count;
+	uint64_t start_ticks;		     /* with the pid and the boot id, this identifies the process */
+	char workload[PROTOCOL_NAME_SIZE];   /* the listed name, else the executable's; empty for a command */
+	char executable[PROTOCOL_NAME_SIZE]; /* its base name; empty for a command */
+	char matched_by[16];		     /* "exe", "argv0", "comm", "pid" or "command" */
+};
+
+/* A probe, or something that ptop needs. A problem says what is wrong, what it costs and how to mend it. */
+struct part_report {
+	char name[64];
+	bool ok;
+	char problem[ERROR_TEXT_MAX];
+};
+
+struct profile_chunk {
+	uint32_t axis, size;
+	uint8_t bytes[PROTOCOL_CHUNK_MAX];
+};
+
+/* Commits the chunks before it, which join into gzipped pprof. An unavailable axis has none. */
+struct axis_report {
+	uint32_t axis, state;
+	uint64_t samples, lost, truncated;
+	char reason[ERROR_TEXT_MAX];
+};
+
+enum window_ending {
+	ENDED_ON_TIME,
+	ENDED_BY_STOP,
+	ENDED_BY_EXIT,
+	ENDED_BY_EXEC, /* of another program or, for a command, of one that gains privileges */
+	ENDED_COUNT,
+};
+
+struct window_report {
+	uint32_t ending;
+	uint64_t start_unix_ns, duration_ns;
+};
+
+union frame {
+	struct capture_request capture;
+	struct target_report target;
+	struct part_report part; /* PROBE and CHECKED */
+	uint64_t samples_so_far; /* PROGRESS */
+	struct error message;	 /* NOTE and FAILED */
+	struct profile_chunk profile;
+	struct axis_report axis;
+	struct window_report end;
+};
+
+/* `body` points at the member of union frame that the type uses. Errors are those of wire.h. */
+int protocol_send(int socket, enum frame_type type, const void *body);
+int protocol_receive(int socket, uint32_t allowed, union frame *ret);
+
+/* ptop's exit status when its worker died of a signal is this plus the signal, after a FAILED that says so.
+ */
+#define PTOP_EXIT_WORKER_SIGNAL 128

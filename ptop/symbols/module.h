@@ -1,0 +1,44 @@
+/*
+ * One ELF file that the target has mapped. Its bytes are untrusted. Nothing here opens a path: the worker
+ * may not, so other files come through `struct side_files`. "Address" means the link-time virtual address.
+ */
+#pragma once
+
+#include <libelf.h>
+
+#include "common/base.h"
+#include "common/error.h"
+
+struct module;
+struct gopclntab;
+
+/* Opens an absolute path in the target's root. Returns a descriptor that the caller closes, or -errno. */
+struct side_files {
+	int (*open)(void *context, const char *path);
+	void *context;
+};
+
+/*
+ * Reads the headers alone, so it is cheap. `path` is where the target sees the file. The module borrows
+ * `fd`, which must outlive it. Returns -ENOEXEC for what is not a sound ELF file.
+ */
+int module_open(int fd, const char *path, const struct side_files *side_files, struct module **ret,
+		struct error *error);
+/* The same for an image in memory, such as the vDSO, which must outlive the module. */
+int module_open_memory(const void *image, size_t size, const char *name, struct module **ret,
+		       struct error *error);
+void module_free(struct module *module);
+DEFINE_RELEASE(struct module *, module_free)
+
+/* Lower-case hex, or "". */
+const char *module_build_id(const struct module *module);
+
+/* Returns -ERANGE unless a loadable segment holds that offset. */
+int module_address_of(const struct module *module, uint64_t file_offset, uint64_t *ret_address);
+
+/* For the unwinder: the mapped file, and Go's table (NULL for other code), both owned by the module. */
+Elf *module_elf(const struct module *module);
+struct gopclntab *module_gopclntab(struct module *module);
+
+/* Gives back the file pages that were touched, which count as RSS. Pointers into them stay valid. */
+void module_drop_pages(struct module *module);
