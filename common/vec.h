@@ -20,9 +20,9 @@ int vec_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_s
 #define vec_push(vec, ...) \
 	(vec_reserve(vec, 1) < 0 ? -ENOMEM : ((vec)->items[(vec)->count++] = (__VA_ARGS__), 0))
 
-#define vec_for_each(item, vec)                                                                             \
-	for (__typeof__((vec)->items)(item) = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; \
-	     (item)++)
+#define vec_for_each(item, vec)                                \
+	for (__typeof__ (&*(vec)->items)(item) = (vec)->items; \
+	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define vec_sort(vec, compare) \
 	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
