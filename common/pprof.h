@@ -4,6 +4,8 @@
 #include "common/error.h"
 #include "common/profile.h"
 
+#define PPROF_SIZE_MAX (256 * MIB) /* once unpacked */
+
 /* Appends the profile to `out` as gzipped pprof. */
 int pprof_encode(const struct profile *profile, struct buffer *out);
 

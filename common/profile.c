@@ -113,6 +113,11 @@ int profile_add_sample(struct profile *profile, const uint32_t *locations, size_
 
 	if (vec_reserve(&profile->values, types) < 0)
 		return -ENOMEM;
+	for (size_t i = 0; i < types; i++) {
+		if (values[i] == INT64_MIN || llabs(values[i]) > INT64_MAX - profile->magnitudes[i])
+			return -EOVERFLOW;
+		profile->magnitudes[i] += llabs(values[i]);
+	}
 
 	int id = add_joined(profile, &profile->samples, &head, sizeof(head), locations,
 			    depth * sizeof(*locations));
@@ -127,9 +132,17 @@ int profile_add_sample(struct profile *profile, const uint32_t *locations, size_
 		profile->values.count += types;
 	}
 	for (size_t i = 0; i < types; i++)
-		if (__builtin_add_overflow(sums[i], values[i], &sums[i]))
-			return -EOVERFLOW;
+		sums[i] += values[i];
 	return id;
+}
+
+int profile_explain(int code, struct error *error)
+{
+	if (code == -EOVERFLOW)
+		return error_set(error, code, "the values add up to more than 63 bits can hold");
+	if (code == -E2BIG)
+		return error_set(error, code, "more than the limit of %d sample types", PROFILE_TYPES_MAX);
+	return error_set(error, code, "out of memory");
 }
 
 int profile_find_type(const struct profile *profile, const char *name)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "common/error.h"
 #include "common/intern.h"
 
 #define PROFILE_TYPES_MAX 16
@@ -63,6 +64,7 @@ struct profile {
 	/* The main executable is the first mapping. */
 	struct intern strings, mappings, functions, locations, label_sets, samples;
 	vec_of(int64_t) values;
+	int64_t magnitudes[PROFILE_TYPES_MAX]; /* sums of absolute values: no sum of samples can overflow */
 	struct buffer scratch;
 };
 
@@ -85,6 +87,9 @@ int profile_add_labels(struct profile *profile, const struct profile_label *labe
 /* Adds one value for each type to the sample with this stack and labels. -EOVERFLOW if a sum does not fit. */
 int profile_add_sample(struct profile *profile, const uint32_t *locations, size_t depth, uint32_t labels,
 		       const int64_t *values);
+
+/* Puts the failure of a profile_add_*() function into words, and returns it. */
+int profile_explain(int code, struct error *error);
 
 /* The index of the sample type of that name, or -ENOENT. */
 int profile_find_type(const struct profile *profile, const char *name);

@@ -3,6 +3,8 @@
 
 #include "common/base.h"
 
+#define UTF8_MARK "\xef\xbb\xbf" /* some editors start a file with it */
+
 /*
  * Copies `length` bytes as valid UTF-8 that a terminal shows and does not obey: control characters,
  * direction overrides and bytes that are not UTF-8 become `\xNN`. What does not fit in `size` (at least 1)

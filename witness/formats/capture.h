@@ -31,6 +31,9 @@ void capture_free(struct capture *capture);
 DEFINE_RELEASE(struct capture *, capture_free)
 #define auto_capture auto_release(capture_freep)
 
+/* Adds an axis. The capture owns `profile` from here on, even if this fails. */
+int capture_add_profile(struct capture *capture, const char *axis, struct profile *profile);
+
 /* Decodes and adds an axis, and keeps a copy of the bytes. */
 int capture_add_pprof(struct capture *capture, const char *axis, const void *bytes, size_t size,
 		      struct error *error);
