@@ -3,7 +3,9 @@
 
 #include "common/base.h"
 
+struct elf_file;
 struct gopclntab;
+struct lookup;
 
 /* What the unwinder needs at one address. */
 struct go_frame {
@@ -15,3 +17,12 @@ struct go_frame {
 
 /* Returns -ENOENT outside Go code (as in cgo's C functions) and -EBADMSG for a damaged table. */
 int gopclntab_frame(struct gopclntab *table, uint64_t address, struct go_frame *ret);
+
+/*
+ * The table borrows `file`, and is released with free(). Returns -ENOENT for a file that Go did not link,
+ * and -EBADMSG for a table that is damaged or from before Go 1.18.
+ */
+int gopclntab_open(struct elf_file *file, struct gopclntab **ret);
+
+/* Settles the sites that are Go code. */
+void gopclntab_symbolize(struct gopclntab *table, struct lookup *lookup);
