@@ -3,7 +3,10 @@
 #include "common/base.h"
 #include "witness/cli/cli.h"
 
+extern const struct subcommand report_subcommand;
+
 static const struct subcommand *const subcommands[] = {
+	&report_subcommand,
 	NULL,
 };
 
