@@ -6,6 +6,7 @@
 #include "common/pprof.pb-c.h"
 
 #define ARENA_LIMIT (1024 * MIB)
+#define FRAME_COUNT_MAX 200000000
 
 /* From the ids of one of the file's tables to ours. */
 struct id_map {
@@ -225,6 +226,27 @@ static void read_sample(struct decoder *decoder, const Pprof__Sample *in)
 						    labels, in->value));
 }
 
+/* Inlined calls multiply a stack, so a small file could otherwise cost its readers hours. */
+static int check_frame_count(const struct profile *profile, struct error *error)
+{
+	size_t widest = 0, frames = 0;
+
+	for (size_t id = 0; id < intern_count(&profile->locations); id++)
+		widest = MAX(widest, profile_location(profile, id)->line_count);
+	if (profile->samples.keys.count / sizeof(uint32_t) * widest <= FRAME_COUNT_MAX)
+		return 0;
+	for (size_t id = 0; id < profile_sample_count(profile); id++) {
+		const struct profile_sample *sample = profile_sample(profile, id);
+
+		for (size_t i = 0; i < sample->depth; i++)
+			frames += profile_location(profile, sample->locations[i])->line_count;
+	}
+	if (frames > FRAME_COUNT_MAX)
+		return error_set(error, -EFBIG, "its stacks hold more than the limit of %d frames",
+				 FRAME_COUNT_MAX);
+	return 0;
+}
+
 static int read_profile(struct decoder *decoder)
 {
 	Pprof__Profile *in = decoder->in;
@@ -240,7 +262,7 @@ static int read_profile(struct decoder *decoder)
 		read_location(decoder, in->location[i]);
 	for (size_t i = 0; i < in->n_sample && !decoder->fault; i++)
 		read_sample(decoder, in->sample[i]);
-	return decoder->fault;
+	return decoder->fault ?: check_frame_count(decoder->out, decoder->error);
 }
 
 static void id_map_free(struct id_map *map)
@@ -279,8 +301,11 @@ static int decode_plain(const void *bytes, size_t size, struct profile **ret, st
 		return error_set(error, -EBADMSG, "cut short, corrupt, or not a profile");
 	if (profile_new(&decoder.out) < 0)
 		return profile_explain(-ENOMEM, error);
-	if (read_profile(&decoder) < 0)
-		return decoder.fault;
+
+	int result = read_profile(&decoder);
+
+	if (result < 0)
+		return result;
 	*ret = take_pointer(decoder.out);
 	return 0;
 }

@@ -105,6 +105,17 @@ int profile_add_labels(struct profile *profile, const struct profile_label *labe
 	return intern_add(&profile->label_sets, labels, count * sizeof(*labels));
 }
 
+int profile_add_values(struct profile *profile, size_t sample, const int64_t *values)
+{
+	for (size_t i = 0; i < profile->type_count; i++) {
+		if (values[i] == INT64_MIN || llabs(values[i]) > INT64_MAX - profile->magnitudes[i])
+			return -EOVERFLOW;
+		profile->magnitudes[i] += llabs(values[i]);
+		profile->values.items[sample * profile->type_count + i] += values[i];
+	}
+	return 0;
+}
+
 int profile_add_sample(struct profile *profile, const uint32_t *locations, size_t depth, uint32_t labels,
 		       const int64_t *values)
 {
@@ -113,27 +124,17 @@ int profile_add_sample(struct profile *profile, const uint32_t *locations, size_
 
 	if (vec_reserve(&profile->values, types) < 0)
 		return -ENOMEM;
-	for (size_t i = 0; i < types; i++) {
-		if (values[i] == INT64_MIN || llabs(values[i]) > INT64_MAX - profile->magnitudes[i])
-			return -EOVERFLOW;
-		profile->magnitudes[i] += llabs(values[i]);
-	}
 
 	int id = add_joined(profile, &profile->samples, &head, sizeof(head), locations,
 			    depth * sizeof(*locations));
 
 	if (id < 0)
 		return id;
-
-	int64_t *sums = profile->values.items + id * types;
-
 	if ((size_t)id == known) {
-		memset(sums, 0, types * sizeof(*sums));
+		memset(profile->values.items + profile->values.count, 0, types * sizeof(int64_t));
 		profile->values.count += types;
 	}
-	for (size_t i = 0; i < types; i++)
-		sums[i] += values[i];
-	return id;
+	return profile_add_values(profile, id, values) ?: id;
 }
 
 int profile_explain(int code, struct error *error)

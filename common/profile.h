@@ -87,6 +87,8 @@ int profile_add_labels(struct profile *profile, const struct profile_label *labe
 /* Adds one value for each type to the sample with this stack and labels. -EOVERFLOW if a sum does not fit. */
 int profile_add_sample(struct profile *profile, const uint32_t *locations, size_t depth, uint32_t labels,
 		       const int64_t *values);
+/* The same for a sample whose id is known. Returns 0 on success. */
+int profile_add_values(struct profile *profile, size_t sample, const int64_t *values);
 
 /* Puts the failure of a profile_add_*() function into words, and returns it. */
 int profile_explain(int code, struct error *error);

@@ -118,7 +118,7 @@ static int parse_line(struct parser *parser, struct span line, struct error *err
 			error, result,
 			"expected a folded stack and a whole count, as in 'main;work 12', but it ends '%.*s'",
 			quoted, text.end - quoted);
-	if (result == 0 && count > 0)
+	if (result == 0)
 		result = add_stack(parser, (struct span){ text.start, word.start }, count);
 	return result < 0 ? profile_explain(result, error) : 0;
 }

@@ -1,0 +1,270 @@
+#include "witness/formats/jfr.h"
+
+#include "witness/formats/jfr_stacks.h"
+
+/* What async-profiler means by an interval of 0. */
+#define DEFAULT_CPU_INTERVAL_NS (10 * NS_PER_MS)
+#define DEFAULT_WALL_INTERVAL_NS (50 * NS_PER_MS)
+#define EXECUTION_SAMPLE "jdk.ExecutionSample"
+
+enum series {
+	CPU,
+	WALL,
+	LOCK,
+	PARK,
+	ALLOC_EVERY_TLAB,
+	ALLOC_THROTTLED,
+	INUSE,
+	MALLOC,
+	SERIES_COUNT
+};
+
+static const struct {
+	const char *axis, *count_type, *amount_type, *amount_unit;
+} series_names[SERIES_COUNT] = {
+	[CPU] = { "cpu", "samples", "cpu", "nanoseconds" },
+	[WALL] = { "wall", "samples", "wall", "nanoseconds" },
+	[LOCK] = { "lock", "contentions", "delay", "nanoseconds" },
+	[PARK] = { "park", "parks", "parked", "nanoseconds" },
+	[ALLOC_EVERY_TLAB] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
+	[ALLOC_THROTTLED] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
+	[INUSE] = { "inuse", "inuse_samples", "inuse_sampled_space", "bytes" },
+	[MALLOC] = { "malloc", "malloc_samples", "malloc_space", "bytes" },
+};
+
+static const struct event_kind {
+	const char *name;
+	enum series series;
+	enum jfr_name amount;
+} event_kinds[] = {
+	{ EXECUTION_SAMPLE, CPU },
+	{ "profiler.WallClockSample", WALL },
+	{ "jdk.JavaMonitorEnter", LOCK, JFR_DURATION },
+	{ "jdk.ThreadPark", PARK, JFR_DURATION },
+	{ "jdk.ObjectAllocationInNewTLAB", ALLOC_EVERY_TLAB, JFR_TLAB_SIZE },
+	{ "jdk.ObjectAllocationOutsideTLAB", ALLOC_EVERY_TLAB, JFR_ALLOCATION_SIZE },
+	{ "jdk.ObjectAllocationSample", ALLOC_THROTTLED, JFR_WEIGHT },
+	{ "profiler.LiveObject", INUSE, JFR_ALLOCATION_SIZE },
+	{ "profiler.Malloc", MALLOC, JFR_SIZE },
+};
+
+/* Later chunks need not repeat these. */
+struct settings {
+	bool by_async_profiler;
+	bool wall_mode;	    /* execution samples are taken by the clock on the wall */
+	bool counts_events; /* they are taken by a counter that is not a clock */
+	int64_t interval_ns, wall_interval_ns;
+};
+
+struct recording {
+	struct settings settings;
+	struct profile *profiles[SERIES_COUNT];
+	struct jfr_stacks stacks[SERIES_COUNT];
+	uint64_t start_ns, duration_ns;
+	struct buffer name, value;
+};
+
+bool jfr_has_magic(const void *bytes, size_t size)
+{
+	return size >= sizeof(JFR_MAGIC) && memcmp(bytes, JFR_MAGIC, sizeof(JFR_MAGIC)) == 0;
+}
+
+/* As in "20 ms"; a bare number is nanoseconds. 0 for anything else. */
+static int64_t parse_timespan(const char *text)
+{
+	static const char *const suffixes[] = { "ns", "us", "ms", "s" };
+	char *suffix;
+	int64_t number = strtoll(text, &suffix, 10), scale = 1;
+
+	suffix += strspn(suffix, " ");
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes) && number > 0 && number <= UINT32_MAX; i++, scale *= 1000)
+		if (!*suffix || equals(suffix, suffixes[i]))
+			return number * scale;
+	return 0;
+}
+
+static bool is_cpu_clock(const char *event)
+{
+	return equals(event, "cpu") || equals(event, "itimer") || equals(event, "ctimer") ||
+	       ends_with(event, "-clock");
+}
+
+static void read_setting(struct recording *recording, struct jfr_chunk *chunk, const struct jfr_object *event)
+{
+	struct settings *settings = &recording->settings;
+	const char *name = jfr_text(chunk, event->values[JFR_NAME], &recording->name);
+	const char *value = jfr_text(chunk, event->values[JFR_VALUE], &recording->value);
+	int subject = jfr_find_type(chunk, jfr_number(chunk, event->values[JFR_ID]));
+
+	if (equals(name, "event")) {
+		settings->by_async_profiler = true;
+		settings->wall_mode = equals(value, "wall");
+		settings->counts_events = !settings->wall_mode && !is_cpu_clock(value);
+	} else if (equals(name, "wall")) {
+		settings->wall_interval_ns = parse_timespan(value);
+	} else if ((equals(name, "interval") || equals(name, "period")) && subject >= 0 &&
+		   equals(jfr_type_name(chunk, subject), EXECUTION_SAMPLE)) {
+		settings->interval_ns = parse_timespan(value);
+	}
+}
+
+static void read_settings(struct recording *recording, struct jfr_chunk *chunk)
+{
+	struct reader events = jfr_events(chunk);
+	struct jfr_object fields;
+
+	for (struct jfr_event event; jfr_next_event(chunk, &events, &event);) {
+		int type = jfr_find_type(chunk, event.type_id);
+
+		if (type < 0 || !equals(jfr_type_name(chunk, type), "jdk.ActiveSetting"))
+			continue;
+		jfr_read_object(chunk, &event.body, type, &fields);
+		read_setting(recording, chunk, &fields);
+	}
+}
+
+/* The time that one sample stands for, or 0 when that is not known. */
+static int64_t interval_ns(const struct settings *settings, enum series series)
+{
+	if (series == WALL)
+		return settings->wall_interval_ns ?:
+			       (settings->wall_mode ? settings->interval_ns : 0) ?: (int64_t)DEFAULT_WALL_INTERVAL_NS;
+	if (series != CPU || settings->counts_events)
+		return 0;
+	return settings->interval_ns ?: settings->by_async_profiler ? (int64_t)DEFAULT_CPU_INTERVAL_NS : 0;
+}
+
+static int start_series(struct recording *recording, enum series series)
+{
+	auto_profile struct profile *profile = NULL;
+	int64_t period = interval_ns(&recording->settings, series);
+
+	if (profile_new(&profile) < 0 ||
+	    profile_add_type(profile, series_names[series].count_type, "count") < 0)
+		return -ENOMEM;
+	if ((series != CPU || period) &&
+	    profile_add_type(profile, series_names[series].amount_type, series_names[series].amount_unit) < 0)
+		return -ENOMEM;
+	if (period) {
+		/* Samples are what was measured; time is derived from the settings. */
+		profile->period = period;
+		profile->period_type = profile->types[profile->default_type];
+		profile->default_type = 0;
+	}
+	recording->profiles[series] = take_pointer(profile);
+	return 0;
+}
+
+static enum series series_of(struct recording *recording, struct jfr_chunk *chunk,
+			     const struct event_kind *kind, const struct jfr_object *event)
+{
+	if (kind->series == CPU &&
+	    (recording->settings.wall_mode ||
+	     equals(jfr_text(chunk, event->values[JFR_STATE], &recording->name), "STATE_SLEEPING")))
+		return WALL;
+	return kind->series;
+}
+
+static int add_event(struct recording *recording, struct jfr_chunk *chunk, const struct event_kind *kind,
+		     const struct jfr_object *event)
+{
+	enum series series = series_of(recording, chunk, kind, event);
+	/* One event may stand for several samples of a thread that did not move. */
+	uint32_t count = event->values[JFR_SAMPLES].field ? jfr_number(chunk, event->values[JFR_SAMPLES]) : 1;
+	__int128 amount = MAX((int64_t)jfr_number(chunk, event->values[kind->amount]), 0);
+
+	if (!recording->profiles[series] && start_series(recording, series) < 0)
+		return -ENOMEM;
+	if (kind->amount == JFR_DURATION)
+		amount = amount * NS_PER_SEC / chunk->ticks_per_sec;
+	else if (kind->amount == JFR_OTHER)
+		amount = (__int128)count * interval_ns(&recording->settings, series);
+	if (amount > INT64_MAX)
+		return -EOVERFLOW;
+	return jfr_stacks_add_sample(&recording->stacks[series], chunk, event->values[JFR_STACK_TRACE],
+				     recording->profiles[series], (const int64_t[]){ count, amount });
+}
+
+static const struct event_kind *kind_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(event_kinds); i++)
+		if (equals(name, event_kinds[i].name))
+			return &event_kinds[i];
+	return NULL;
+}
+
+static int read_events(struct recording *recording, struct jfr_chunk *chunk)
+{
+	struct reader events = jfr_events(chunk);
+	struct jfr_object fields;
+	int result = 0;
+
+	for (struct jfr_event event; result == 0 && jfr_next_event(chunk, &events, &event);) {
+		int type = jfr_find_type(chunk, event.type_id);
+		const struct event_kind *kind = type < 0 ? NULL : kind_named(jfr_type_name(chunk, type));
+
+		if (!kind)
+			continue;
+		jfr_read_object(chunk, &event.body, type, &fields);
+		result = add_event(recording, chunk, kind, &fields);
+	}
+	return result;
+}
+
+static int read_chunk(struct recording *recording, struct reader *file, size_t number, struct error *error)
+{
+	auto_release(jfr_chunk_free) struct jfr_chunk chunk = {};
+	int result = 0;
+
+	jfr_chunk_open(&chunk, file);
+	if (!chunk.fault) {
+		read_settings(recording, &chunk);
+		result = read_events(recording, &chunk);
+	}
+	for (size_t series = 0; series < SERIES_COUNT; series++)
+		jfr_stacks_free(&recording->stacks[series]);
+	recording->start_ns = recording->start_ns ?: chunk.start_ns;
+	recording->duration_ns += chunk.duration_ns;
+	if (chunk.fault)
+		return error_set(error, -EBADMSG, "JFR chunk %zu: %s", number, chunk.fault);
+	return result < 0 ? profile_explain(result, error) : 0;
+}
+
+static int add_axes(struct recording *recording, struct capture *capture, struct error *error)
+{
+	for (size_t series = 0; series < SERIES_COUNT; series++) {
+		/* Both kinds of allocation event describe the same bytes, so the finer one stands alone. */
+		if (!recording->profiles[series] || capture_find_axis(capture, series_names[series].axis))
+			continue;
+
+		struct profile *profile = take_pointer(recording->profiles[series]);
+
+		profile->time_ns = MAX((int64_t)recording->start_ns, 0);
+		profile->duration_ns = MAX((int64_t)recording->duration_ns, 0);
+		if (capture_add_profile(capture, series_names[series].axis, profile) < 0)
+			return profile_explain(-ENOMEM, error);
+	}
+	if (capture->axes.count == 0)
+		return error_set(error, -ENODATA,
+				 "the recording holds no CPU, wall, lock or allocation events");
+	return 0;
+}
+
+static void recording_free(struct recording *recording)
+{
+	for (size_t series = 0; series < SERIES_COUNT; series++)
+		profile_free(recording->profiles[series]);
+	vec_free(&recording->name);
+	vec_free(&recording->value);
+}
+
+int jfr_decode(const void *bytes, size_t size, struct capture *capture, struct error *error)
+{
+	auto_release(recording_free) struct recording recording = {};
+	struct reader file = reader_over(bytes, size);
+	int result = 0;
+
+	for (size_t number = 1; result == 0 && reader_left(&file); number++)
+		result = read_chunk(&recording, &file, number, error);
+	return result ?: add_axes(&recording, capture, error);
+}
