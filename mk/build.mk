@@ -3,7 +3,7 @@ CLANG ?= clang
 BPFTOOL ?= $(shell PATH=$$PATH:/usr/sbin command -v bpftool)
 
 COMMON_PACKAGES = jansson libprotobuf-c libdeflate zlib
-WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl sqlite3 libpcre2-8
+WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl sqlite3 libpcre2-8 libsodium
 PTOP_PACKAGES = $(COMMON_PACKAGES) libbpf libdw libelf libcap libseccomp liblzma libzstd
 WITNESS_LIBS = $(shell pkg-config --libs $(WITNESS_PACKAGES)) -lm
 PTOP_LIBS = $(shell pkg-config --libs $(PTOP_PACKAGES)) -liberty

@@ -1,6 +1,7 @@
 #include "witness/formats/report.h"
 #include "common/text.h"
 #include "witness/cli/cli.h"
+#include "witness/web/page.h"
 
 #define DEFAULT_ROWS 25
 
@@ -81,6 +82,8 @@ static int write_output(const struct capture *capture, const struct request *req
 	switch (request->output) {
 	case OPTION_JSON:
 		return print_json(capture, request, error);
+	case OPTION_HTML:
+		return page_write_report(request->html_path, capture, request->axis, request->type, error);
 	case OPTION_FOLDED:
 		return report_print_folded(capture, request->axis, request->type, stdout, error);
 	default:

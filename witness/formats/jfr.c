@@ -39,6 +39,7 @@ static const struct event_kind {
 } event_kinds[] = {
 	{ EXECUTION_SAMPLE, CPU },
 	{ "profiler.WallClockSample", WALL },
+	{ "profiler.WallClockSleeping", WALL },
 	{ "jdk.JavaMonitorEnter", LOCK, JFR_DURATION },
 	{ "jdk.ThreadPark", PARK, JFR_DURATION },
 	{ "jdk.ObjectAllocationInNewTLAB", ALLOC_EVERY_TLAB, JFR_TLAB_SIZE },
@@ -60,6 +61,7 @@ struct recording {
 	struct settings settings;
 	struct profile *profiles[SERIES_COUNT];
 	struct jfr_stacks stacks[SERIES_COUNT];
+	json_int_t event_counts[ARRAY_SIZE(event_kinds)];
 	uint64_t start_ns, duration_ns;
 	struct buffer name, value;
 };
@@ -126,7 +128,7 @@ static void read_settings(struct recording *recording, struct jfr_chunk *chunk)
 /* The time that one sample stands for, or 0 when that is not known. */
 static int64_t interval_ns(const struct settings *settings, enum series series)
 {
-	if (series == WALL)
+	if (series == WALL || (series == CPU && settings->wall_mode))
 		return settings->wall_interval_ns ?:
 			       (settings->wall_mode ? settings->interval_ns : 0) ?: (int64_t)DEFAULT_WALL_INTERVAL_NS;
 	if (series != CPU || settings->counts_events)
@@ -155,22 +157,11 @@ static int start_series(struct recording *recording, enum series series)
 	return 0;
 }
 
-static enum series series_of(struct recording *recording, struct jfr_chunk *chunk,
-			     const struct event_kind *kind, const struct jfr_object *event)
-{
-	if (kind->series == CPU &&
-	    (recording->settings.wall_mode ||
-	     equals(jfr_text(chunk, event->values[JFR_STATE], &recording->name), "STATE_SLEEPING")))
-		return WALL;
-	return kind->series;
-}
-
-static int add_event(struct recording *recording, struct jfr_chunk *chunk, const struct event_kind *kind,
+static int add_to_series(struct recording *recording, struct jfr_chunk *chunk, enum series series, const struct event_kind *kind,
 		     const struct jfr_object *event)
 {
-	enum series series = series_of(recording, chunk, kind, event);
 	/* One event may stand for several samples of a thread that did not move. */
-	uint32_t count = event->values[JFR_SAMPLES].field ? jfr_number(chunk, event->values[JFR_SAMPLES]) : 1;
+	uint32_t count = jfr_number(chunk, event->values[JFR_SAMPLES]) ?: jfr_number(chunk, event->values[JFR_SAMPLES_COUNT]) ?: 1;
 	__int128 amount = MAX((int64_t)jfr_number(chunk, event->values[kind->amount]), 0);
 
 	if (!recording->profiles[series] && start_series(recording, series) < 0)
@@ -183,6 +174,21 @@ static int add_event(struct recording *recording, struct jfr_chunk *chunk, const
 		return -EOVERFLOW;
 	return jfr_stacks_add_sample(&recording->stacks[series], chunk, event->values[JFR_STACK_TRACE],
 				     recording->profiles[series], (const int64_t[]){ count, amount });
+}
+
+static int add_event(struct recording *recording, struct jfr_chunk *chunk, const struct event_kind *kind,
+		     const struct jfr_object *event)
+{
+	recording->event_counts[kind - event_kinds]++;
+	if (kind->series != CPU)
+		return add_to_series(recording, chunk, kind->series, kind, event);
+
+	bool asleep = equals(jfr_text(chunk, event->values[JFR_STATE], &recording->name), "STATE_SLEEPING");
+	int result = asleep ? 0 : add_to_series(recording, chunk, CPU, kind, event);
+
+	if (result == 0 && (asleep || recording->settings.wall_mode))
+		result = add_to_series(recording, chunk, WALL, kind, event);
+	return result;
 }
 
 static const struct event_kind *kind_named(const char *name)
@@ -250,6 +256,17 @@ static int add_axes(struct recording *recording, struct capture *capture, struct
 	return 0;
 }
 
+static int add_event_counts(const struct recording *recording, json_t *meta, struct error *error)
+{
+	auto_json json_t *counts = json_object();
+
+	for (size_t i = 0; i < ARRAY_SIZE(event_kinds); i++)
+		if (recording->event_counts[i] &&
+		    json_object_set_new(counts, event_kinds[i].name, json_integer(recording->event_counts[i])) < 0)
+			return profile_explain(-ENOMEM, error);
+	return json_object_set(meta, "events", counts) < 0 ? profile_explain(-ENOMEM, error) : 0;
+}
+
 static void recording_free(struct recording *recording)
 {
 	for (size_t series = 0; series < SERIES_COUNT; series++)
@@ -266,5 +283,5 @@ int jfr_decode(const void *bytes, size_t size, struct capture *capture, struct e
 
 	for (size_t number = 1; result == 0 && reader_left(&file); number++)
 		result = read_chunk(&recording, &file, number, error);
-	return result ?: add_axes(&recording, capture, error);
+	return result ?: add_axes(&recording, capture, error) ?: add_event_counts(&recording, capture->meta, error);
 }

@@ -16,6 +16,7 @@ static const char *const field_names[JFR_NAME_COUNT] = {
 	[JFR_METHOD] = "method",
 	[JFR_NAME] = "name",
 	[JFR_SAMPLES] = "samples",
+	[JFR_SAMPLES_COUNT] = "samplesCount",
 	[JFR_SIZE] = "size",
 	[JFR_STACK_TRACE] = "stackTrace",
 	[JFR_STATE] = "state",

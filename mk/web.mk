@@ -1,0 +1,10 @@
+WEB_FILES = $(wildcard witness/web/*.js witness/web/*.css)
+
+# The compiler does not list what the assembler includes.
+$(BUILD)/objects/witness/web/assets.o $(BUILD)/sanitized/witness/web/assets.o: $(WEB_FILES)
+
+.PHONY: lint-web
+lint: lint-web
+lint-web:
+	@scripts/need lint
+	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 witness/web

@@ -1,0 +1,24 @@
+import { element } from './dom.js';
+
+function findingItem(finding, onPick) {
+	const place = finding.file ? finding.file + (finding.line ? `:${finding.line}` : '') : '';
+	const facts = [finding.axis, finding.direction, finding.confirmed ? 'confirmed' : 'unconfirmed', place];
+	const link = name => element('button', { click: () => onPick(finding.axis, name) }, name);
+
+	return element('li', {},
+		link(finding.function), ...(finding.via ? [' via ', link(finding.via)] : []),
+		element('p', {}, finding.summary),
+		element('p', { class: 'hint' }, facts.filter(Boolean).join(' · ')));
+}
+
+export function noteList(notes) {
+	return element('ul', { class: 'notes' }, ...notes.map(note => element('li', {}, note)));
+}
+
+// The JSON of `witness diff` for people. `onPick` is given the axis and the function that was clicked.
+export function verdictSection({ verdict, headline, findings = [], notes = [], skipped = [] }, onPick) {
+	return element('section', { class: 'verdict' },
+		element('h1', {}, element('span', { class: `badge ${verdict}` }, verdict), ' ', headline),
+		element('ol', { class: 'findings' }, ...findings.map(finding => findingItem(finding, onPick))),
+		noteList([...notes, ...skipped.map(({ axis, reason }) => `Skipped ${axis}: ${reason}`)]));
+}
