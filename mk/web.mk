@@ -7,4 +7,4 @@ $(BUILD)/objects/witness/web/assets.o $(BUILD)/sanitized/witness/web/assets.o: $
 lint: lint-web
 lint-web:
 	@scripts/need lint
-	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 witness/web
+	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 witness/web

@@ -157,8 +157,8 @@ static int start_series(struct recording *recording, enum series series)
 	return 0;
 }
 
-static int add_to_series(struct recording *recording, struct jfr_chunk *chunk, enum series series, const struct event_kind *kind,
-		     const struct jfr_object *event)
+static int add_to_series(struct recording *recording, struct jfr_chunk *chunk, enum series series,
+			 const struct event_kind *kind, const struct jfr_object *event)
 {
 	/* One event may stand for several samples of a thread that did not move. */
 	uint32_t count = jfr_number(chunk, event->values[JFR_SAMPLES]) ?: jfr_number(chunk, event->values[JFR_SAMPLES_COUNT]) ?: 1;
@@ -262,7 +262,8 @@ static int add_event_counts(const struct recording *recording, json_t *meta, str
 
 	for (size_t i = 0; i < ARRAY_SIZE(event_kinds); i++)
 		if (recording->event_counts[i] &&
-		    json_object_set_new(counts, event_kinds[i].name, json_integer(recording->event_counts[i])) < 0)
+		    json_object_set_new(counts, event_kinds[i].name,
+					json_integer(recording->event_counts[i])) < 0)
 			return profile_explain(-ENOMEM, error);
 	return json_object_set(meta, "events", counts) < 0 ? profile_explain(-ENOMEM, error) : 0;
 }

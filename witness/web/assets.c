@@ -2,11 +2,11 @@
 
 #include <stddef.h>
 
-#define EMBED(symbol, file)                            \
-	__asm__(".pushsection .rodata\n"               \
-		".global " #symbol "\n" #symbol ":\n"  \
-		".incbin \"witness/web/" file "\"\n"   \
-		".byte 0\n"                            \
+#define EMBED(symbol, file)                           \
+	__asm__(".pushsection .rodata\n"              \
+		".global " #symbol "\n" #symbol ":\n" \
+		".incbin \"witness/web/" file "\"\n"  \
+		".byte 0\n"                           \
 		".popsection")
 
 EMBED(web_style, "style.css");
@@ -19,7 +19,8 @@ EMBED(web_explorer, "explorer.js");
 EMBED(web_verdict, "verdict.js");
 EMBED(web_page_module, "page.js");
 
-extern const char web_dom[], web_format[], web_profile[], web_flame[], web_table[], web_explorer[], web_verdict[];
+extern const char web_dom[], web_format[], web_profile[], web_flame[], web_table[], web_explorer[],
+	web_verdict[];
 
 const char *const web_renderer[] = {
 	web_dom, web_format, web_profile, web_flame, web_table, web_explorer, web_verdict, NULL,

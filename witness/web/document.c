@@ -34,7 +34,8 @@ static const char *digest_of(const char *source, char text[DIGEST_TEXT_SIZE])
 	unsigned char digest[crypto_hash_sha256_BYTES];
 
 	crypto_hash_sha256(digest, (const unsigned char *)source, strlen(source));
-	return sodium_bin2base64(text, DIGEST_TEXT_SIZE, digest, sizeof(digest), sodium_base64_VARIANT_ORIGINAL);
+	return sodium_bin2base64(text, DIGEST_TEXT_SIZE, digest, sizeof(digest),
+				 sodium_base64_VARIANT_ORIGINAL);
 }
 
 /* With no `<` in it, nothing can end the element early. In JSON that character occurs only within strings. */

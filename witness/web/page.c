@@ -3,7 +3,8 @@
  *
  *	{"summary": TEXT, "diff": {...}, "firstAxis": 0,
  *	 "axes": [{"name": "cpu", "names": [...], "stacks": [[0, 1]...], "firstType": 0,
- *		   "types": [{"name": "samples", "head": {"unit": "count", "values": [...]}, "base": {...}}]}]}
+ *		   "types": [{"name": "samples", "head": {"unit": "count", "values": [...]}, "base":
+ *{...}}]}]}
  *
  * Its millions of numbers are printed directly, as they would cost far more as jansson's objects.
  */
@@ -18,7 +19,11 @@
 #include "witness/formats/summary.h"
 #include "witness/web/document.h"
 
-enum side { HEAD, BASE, SIDE_COUNT };
+enum side {
+	HEAD,
+	BASE,
+	SIDE_COUNT
+};
 
 static const char *const side_keys[SIDE_COUNT] = { "head", "base" };
 
@@ -43,7 +48,8 @@ struct drawing {
 	struct stacks stacks; /* a column for each series and side */
 };
 
-static const struct profile *profile_at(const struct page *page, enum side side, size_t index, const char *axis)
+static const struct profile *profile_at(const struct page *page, enum side side, size_t index,
+					const char *axis)
 {
 	const struct capture_axis *found = capture_find_axis(page->captures[side][index], axis);
 
@@ -96,7 +102,8 @@ static int add_profile(struct drawing *drawing, enum side side, const struct pro
 	for (size_t i = 0; i < drawing->series_count; i++) {
 		int type = profile_find_type(profile, drawing->series[i].name[side]);
 
-		if (type >= 0 && equals(profile_string(profile, profile->types[type].unit), drawing->series[i].unit[side]))
+		if (type >= 0 &&
+		    equals(profile_string(profile, profile->types[type].unit), drawing->series[i].unit[side]))
 			columns[type] = i * drawing->side_count + side;
 	}
 	return stacks_add(&drawing->stacks, profile, columns);
@@ -152,7 +159,8 @@ static void print_series(const struct drawing *drawing, size_t index, FILE *out)
 		fputs(",\"values\":[", out);
 		for (size_t row = 0; row < intern_count(&stacks->rows); row++)
 			fprintf(out, "%s%" PRId64, row ? "," : "",
-				stacks->values.items[row * stacks->columns + index * drawing->side_count + side]);
+				stacks->values
+					.items[row * stacks->columns + index * drawing->side_count + side]);
 		fputs("]}", out);
 	}
 	fputc('}', out);

@@ -8,4 +8,5 @@ int page_write_report(const char *path, const struct capture *capture, const cha
 		      struct error *error);
 
 /* `diff` is what diff_compare() made of `input`. The captures of each side are pooled. */
-int page_write_diff(const char *path, const struct diff_input *input, const json_t *diff, struct error *error);
+int page_write_diff(const char *path, const struct diff_input *input, const json_t *diff,
+		    struct error *error);
