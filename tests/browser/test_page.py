@@ -1,0 +1,172 @@
+"""The page of `report --html` and `diff --html`, used as a person would."""
+import pytest
+from profile_files import pprof
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.ui import Select
+from support import witness
+
+ROW_HEIGHT = 20
+FOLDED = "main;parse;lex 3000\nmain;parse;tree 1000\nmain;render;lex 6000\n"
+
+
+class Page:
+    def __init__(self, browser, folder):
+        self.browser, self.folder = browser, folder
+
+    def save(self, name, content):
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return self.folder / name
+
+    def open(self, *command):
+        witness(*command, "--html", self.folder / "page.html")
+        self.browser.get((self.folder / "page.html").as_uri())
+
+    def report(self, content, *options):
+        self.open("report", self.save("profile", content), *options)
+
+    def find(self, selector):
+        return self.browser.find_element(By.CSS_SELECTOR, selector)
+
+    def texts(self, selector):
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)", selector)
+
+    def functions(self):
+        return self.texts("td:first-child")
+
+    def detail(self):
+        return self.texts(".detail > *")
+
+    def mouse_at(self, across, row):
+        """`across` goes from 0 to 1."""
+        canvas = self.find("canvas")
+        return ActionChains(self.browser, duration=0).move_to_element_with_offset(
+            canvas, (across - 0.5) * canvas.size["width"], (row + 0.5) * ROW_HEIGHT - canvas.size["height"] / 2)
+
+    def name_at(self, across, row):
+        self.mouse_at(across, row).perform()
+        return self.detail()[0]
+
+    def colour_at(self, across, row):
+        return self.browser.execute_script(
+            "const canvas = document.querySelector('canvas');"
+            "return [...canvas.getContext('2d').getImageData(arguments[0] * canvas.width, arguments[1], 1, 1).data]",
+            across, (row + 0.5) * ROW_HEIGHT)
+
+    def press(self, *keys):
+        ActionChains(self.browser).send_keys(*keys).perform()
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    return Page(browser, tmp_path)
+
+
+def test_a_click_zooms_in_and_an_ancestor_zooms_out(page):
+    page.report(FOLDED)
+    assert [page.name_at(across, 3) for across in (0.28, 0.38, 0.9)] == ["lex", "tree", "lex"]
+    page.mouse_at(0.2, 2).click().perform()
+    assert page.detail() == ["parse", "40.00% (4,000)"]
+    assert [page.name_at(across, 3) for across in (0.38, 0.9)] == ["lex", "tree"]
+    page.mouse_at(0.5, 0).click().perform()
+    assert page.name_at(0.9, 2) == "render"
+
+
+def test_search_highlights_sums_and_filters(page):
+    page.report(FOLDED)
+    plain = page.colour_at(0.9, 3)
+    page.press("/", "LE")
+    assert page.find(".found").text == "Matched: 90.00% (9,000)"
+    assert page.functions() == ["lex"]
+    assert plain != page.colour_at(0.9, 3) == page.colour_at(0.25, 3) != page.colour_at(0.38, 3)
+    page.press(Keys.BACKSPACE * 2)
+    assert page.colour_at(0.9, 3) == plain
+
+
+def test_inverting_puts_leaves_above_their_callers(page):
+    page.report(FOLDED)
+    page.find("[name=invert]").click()
+    assert [page.name_at(0.8, row) for row in (1, 2, 3)] == ["lex", "render", "main"]
+
+
+def test_the_keyboard_moves_and_zooms(page):
+    page.report(FOLDED)
+    page.find(".flame").send_keys(Keys.DOWN, Keys.DOWN)
+    assert page.detail()[0] == "render"
+    page.press(Keys.LEFT, Keys.ENTER)
+    assert page.name_at(0.9, 3) == "tree"
+    page.press(Keys.ESCAPE)
+    assert page.name_at(0.91, 3) == "lex"
+
+
+def test_the_end_of_a_very_deep_stack_can_be_reached(page):
+    page.report(";".join(f"f{depth}" for depth in range(1, 5001)) + " 1\n")
+    page.browser.execute_script("document.querySelector('.flame').scrollTop = 1e9")
+    last_row = page.find("canvas").size["height"] / ROW_HEIGHT - 1
+    assert page.name_at(0.5, last_row) == "f5000"
+
+
+def test_the_table_sorts_by_any_column(page):
+    page.report(FOLDED)
+    assert page.texts("tbody tr:first-child td") == ["lex", "9,000", "90.00%", "9,000", "90.00%"]
+    page.find("th:nth-child(4) button").click()
+    assert page.functions() == ["main", "lex", "render", "parse", "tree"]
+    page.find("th:nth-child(4) button").click()
+    assert page.functions() == ["tree", "parse", "render", "lex", "main"]
+
+
+def test_axes_and_types_can_be_switched(page):
+    types = ["alloc_objects/count", "alloc_space/bytes", "inuse_space/bytes"]
+    page.report(pprof({("freed",): [7, 3 * 2**20, 0], ("kept",): [1, 2**20, 2048]}, types),
+                "--type", "alloc_objects")
+    assert page.detail() == ["all", "100.00% (8)"]
+    Select(page.find("[name=type]")).select_by_visible_text("alloc_space")
+    assert page.detail() == ["all", "100.00% (4.00 MiB)"]
+    Select(page.find("[name=axis]")).select_by_visible_text("inuse")
+    assert (page.functions(), page.detail()) == (["kept"], ["all", "100.00% (2.00 KiB)"])
+
+
+def test_names_stay_text(page):
+    names = ["</script><script>document.title='run'</script>", "<!--<script>", "<img src=x onerror=alert(1)>",
+             "\"'`${x}\\u0041&amp;", "__proto__", "größe 🔥"]
+    page.open("report", page.save("<b>.pprof", pprof({(name,): [10 - i] for i, name in enumerate(names)})))
+    assert page.functions() == names
+    assert page.texts("img, b") == [] and len(page.texts("script")) == 2
+    assert page.browser.title.endswith("/<b>.pprof, read as pprof · Witness")
+    page.find("tbody tr:nth-child(4) button").click()
+    assert page.functions() == [names[3]]
+
+
+def test_the_policy_lets_nothing_be_fetched(page):
+    page.report(FOLDED)
+    assert page.browser.execute_async_script(
+        "fetch('data:,x').then(() => 'fetched', () => 'blocked').then(arguments[0])") == "blocked"
+    assert "Content Security Policy" in page.browser.get_log("browser")[0]["message"]
+
+
+def test_a_dark_narrow_window_needs_no_sideways_scrolling(page):
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                                 {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False})
+    page.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
+                                 {"features": [{"name": "prefers-color-scheme", "value": "dark"}]})
+    page.report(FOLDED + "main;" + "long" * 100 + " 1\n")
+    assert page.browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    assert max(page.colour_at(0.9, 0)[:3]) < 128
+
+
+def test_a_diff_shows_the_verdict_and_colours_by_share(page):
+    def folded(clone, parse):
+        return f"main;parse.isra.{clone} {parse}\nmain;render 6000\nmain;store 6000\n"
+
+    page.open("diff", "--base", page.save("old", folded(0, 3000)), "--head", page.save("new", folded(1, 8000)))
+    assert page.find(".badge").text == "regressed"
+    assert page.texts("tbody tr:first-child td")[:4] == ["parse", "20.00%", "40.00%", "+20.00"]
+    red, _, blue, _ = page.colour_at(0.35, 2)
+    assert red > blue + 50
+    red, _, blue, _ = page.colour_at(0.95, 2)
+    assert blue > red + 50
+    Select(page.find("[name=widths]")).select_by_visible_text("before")
+    assert page.name_at(0.35, 2) == "render"
+    page.browser.find_element(By.XPATH, "//ol//button[.='parse']").click()
+    assert page.find(".found").text == "Matched: 20.00% (3,000) → 40.00% (8,000), +20.00 points"
