@@ -47,6 +47,17 @@ void arena_free(struct arena *arena)
 	*arena = (struct arena){ .limit = arena->limit };
 }
 
+void arena_reset(struct arena *arena)
+{
+	if (!arena->newest || arena->newest->older) {
+		arena_free(arena);
+		return;
+	}
+	arena->at = arena->newest->bytes;
+	arena->left = arena->taken;
+	arena->exhausted = false;
+}
+
 static void *allocate(void *arena, size_t size)
 {
 	return arena_allocate(arena, size);

@@ -17,6 +17,9 @@ struct arena {
 /* Aligned to 8 bytes and not cleared. NULL past the limit. */
 void *arena_allocate(struct arena *arena, size_t size);
 
+/* Ends the life of all that was allocated, and keeps some memory to use again. */
+void arena_reset(struct arena *arena);
+
 void arena_free(struct arena *arena);
 #define auto_arena auto_release(arena_free)
 

@@ -16,7 +16,8 @@ __attribute__((constructor)) static void choose_seed(void)
 	seed = XXH3_64bits((const void *)getauxval(AT_RANDOM), 16);
 }
 
-static struct intern_slot *find_slot(const struct intern *set, uint32_t hash, const void *key, size_t size)
+static inline struct intern_slot *find_slot(const struct intern *set, uint32_t hash, const void *key,
+					    size_t size)
 {
 	for (size_t i = hash;; i++) {
 		struct intern_slot *slot = &set->slots[i & (set->slot_count - 1)];
@@ -28,9 +29,13 @@ static struct intern_slot *find_slot(const struct intern *set, uint32_t hash, co
 	}
 }
 
-static int grow_slots(struct intern *set)
+static int grow_slots(struct intern *set, size_t key_count)
 {
-	size_t count = set->slot_count ? set->slot_count * 2 : FIRST_SLOT_COUNT;
+	size_t count = MAX(set->slot_count, FIRST_SLOT_COUNT);
+
+	while (count < key_count * 2)
+		count *= 2;
+
 	struct intern_slot *slots = calloc(count, sizeof(*slots));
 
 	if (!slots)
@@ -50,9 +55,16 @@ static int grow_slots(struct intern *set)
 	return 0;
 }
 
+int intern_reserve(struct intern *set, size_t extra)
+{
+	size_t key_count = intern_count(set) + extra;
+
+	return key_count * 2 > set->slot_count ? grow_slots(set, key_count) : 0;
+}
+
 int intern_add(struct intern *set, const void *key, size_t size)
 {
-	if (intern_count(set) * 2 >= set->slot_count && grow_slots(set) < 0)
+	if (intern_reserve(set, 1) < 0)
 		return -ENOMEM;
 
 	uint32_t hash = XXH3_64bits_withSeed(key, size, seed);

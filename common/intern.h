@@ -24,6 +24,9 @@ struct intern {
 /* The key's number, which equals the earlier intern_count() when it is new, or -ENOMEM. */
 int intern_add(struct intern *set, const void *key, size_t size);
 
+/* Saves the cost of growing step by step when `extra` more keys are expected. */
+int intern_reserve(struct intern *set, size_t extra);
+
 /* The key's number, or -ENOENT. */
 int intern_find(const struct intern *set, const void *key, size_t size);
 

@@ -1,12 +1,42 @@
+/*
+ * The rows of each table are unpacked one at a time into the same memory, so the file is never held as
+ * structs, and tables are read in the order in which they refer to each other, whatever their order in it.
+ */
 #include <inttypes.h>
 
 #include "common/arena.h"
 #include "common/gzip.h"
 #include "common/pprof.h"
 #include "common/pprof.pb-c.h"
+#include "common/reader.h"
 
-#define ARENA_LIMIT (1024 * MIB)
+#define ROW_MEMORY_MAX (16 * MIB)
+#define RESERVED_ROWS_MAX 1000000
 #define FRAME_COUNT_MAX 200000000
+
+#define UNREADABLE "cut short, corrupt, or not a profile"
+
+enum wire_type {
+	WIRE_VARINT,
+	WIRE_FIXED64,
+	WIRE_BYTES,
+	WIRE_FIXED32 = 5
+};
+
+/* Numbered as their fields in Profile are. */
+enum table {
+	SAMPLES = 2,
+	MAPPINGS,
+	LOCATIONS,
+	FUNCTIONS,
+	STRINGS,
+	TABLE_END
+};
+
+struct rows {
+	struct reader in; /* from the first row to the last, with any other fields between */
+	size_t count;
+};
 
 /* From the ids of one of the file's tables to ours. */
 struct id_map {
@@ -17,12 +47,16 @@ struct id_map {
 };
 
 struct decoder {
-	Pprof__Profile *in;
+	struct rows tables[TABLE_END];
+	struct buffer header; /* the fields that are in no table */
+	struct arena arena;
 	struct profile *out;
 	struct error *error;
 	int fault; /* the first; after it, every lookup yields some id that is not used */
+	size_t repaired_ids;
 	vec_of(uint32_t) strings, stack;
 	struct id_map mappings, functions, locations;
+	vec_of(uint64_t) address_shifts; /* by mapping row: from an address to a file offset */
 	vec_of(struct profile_line) lines;
 	vec_of(struct profile_label) labels;
 };
@@ -37,6 +71,90 @@ static uint32_t checked(struct decoder *decoder, int result)
 	if (result < 0 && !decoder->fault)
 		decoder->fault = profile_explain(result, decoder->error);
 	return MAX(result, 0);
+}
+
+/* Returns the field's number, or 0 when it has no length of its own. */
+static inline uint64_t next_field(struct reader *in, struct reader *ret_body)
+{
+	uint64_t key = reader_varint(in), size;
+
+	switch (key & 7) {
+	case WIRE_BYTES:
+		size = reader_varint(in);
+		*ret_body = reader_over(in->at, MIN(size, reader_left(in)));
+		reader_take(in, size);
+		return key >> 3;
+	case WIRE_VARINT:
+		reader_varint(in);
+		return 0;
+	case WIRE_FIXED64:
+	case WIRE_FIXED32:
+		reader_take(in, (key & 7) == WIRE_FIXED64 ? sizeof(uint64_t) : sizeof(uint32_t));
+		return 0;
+	default:
+		reader_fail(in);
+		return 0;
+	}
+}
+
+static void find_tables(struct decoder *decoder, struct reader in)
+{
+	while (reader_left(&in) && !decoder->fault) {
+		const uint8_t *start = in.at;
+		struct reader body;
+		uint64_t number = next_field(&in, &body);
+
+		if (in.failed) {
+			decoder->fault = error_set(decoder->error, -EBADMSG, UNREADABLE);
+		} else if (number >= SAMPLES && number < TABLE_END) {
+			struct rows *rows = &decoder->tables[number];
+
+			rows->in.at = rows->count++ ? rows->in.at : start;
+			rows->in.end = in.at;
+		} else {
+			checked(decoder, buffer_append(&decoder->header, start, in.at - start));
+		}
+	}
+}
+
+static bool next_row(const struct decoder *decoder, enum table table, struct reader *in,
+		     struct reader *ret_body)
+{
+	while (reader_left(in) && !decoder->fault)
+		if (next_field(in, ret_body) == table)
+			return true;
+	return false;
+}
+
+/* The message lasts until the next call. NULL after a fault. */
+static void *unpack(struct decoder *decoder, const ProtobufCMessageDescriptor *type, struct reader body)
+{
+	if (decoder->fault)
+		return NULL;
+	arena_reset(&decoder->arena);
+
+	void *message = arena_unpack(&decoder->arena, type, body.at, reader_left(&body));
+
+	if (decoder->arena.exhausted)
+		decoder->fault =
+			error_set(decoder->error, -EFBIG, "one %s decodes to more than the limit of %zu MiB",
+				  type->short_name, ROW_MEMORY_MAX / MIB);
+	else if (!message)
+		decoder->fault = error_set(decoder->error, -EBADMSG, UNREADABLE);
+	return message;
+}
+
+static void *unpack_row(struct decoder *decoder, enum table table, struct reader *in)
+{
+	static const ProtobufCMessageDescriptor *const types[TABLE_END] = {
+		[SAMPLES] = &pprof__sample__descriptor,
+		[MAPPINGS] = &pprof__mapping__descriptor,
+		[LOCATIONS] = &pprof__location__descriptor,
+		[FUNCTIONS] = &pprof__function__descriptor,
+	};
+	struct reader body;
+
+	return next_row(decoder, table, in, &body) ? unpack(decoder, types[table], body) : NULL;
 }
 
 static uint32_t string_id(struct decoder *decoder, uint64_t index)
@@ -88,16 +206,15 @@ static uint32_t line_number(int64_t line)
 
 static void read_strings(struct decoder *decoder)
 {
-	const Pprof__Profile *in = decoder->in;
+	struct reader in = decoder->tables[STRINGS].in, text;
 
-	if (in->n_string_table == 0)
+	if (decoder->tables[STRINGS].count == 0)
 		malformed(decoder, "there is no string table; the file may be cut short");
-	else if (in->string_table[0].len != 0)
-		malformed(decoder, "the first string is not empty");
-	for (size_t i = 0; i < in->n_string_table && !decoder->fault; i++) {
-		const ProtobufCBinaryData *text = &in->string_table[i];
-		int id = profile_add_text(decoder->out, (const char *)text->data, text->len);
+	while (next_row(decoder, STRINGS, &in, &text)) {
+		int id = profile_add_text(decoder->out, (const char *)text.at, reader_left(&text));
 
+		if (decoder->strings.count == 0 && id > 0)
+			malformed(decoder, "the first string is not empty");
 		checked(decoder, vec_push(&decoder->strings, checked(decoder, id)));
 	}
 }
@@ -107,9 +224,8 @@ static struct profile_type read_type(struct decoder *decoder, const Pprof__Value
 	return (struct profile_type){ string_id(decoder, type->type), string_id(decoder, type->unit) };
 }
 
-static void read_header(struct decoder *decoder)
+static void read_header(struct decoder *decoder, const Pprof__Profile *in)
 {
-	const Pprof__Profile *in = decoder->in;
 	struct profile *out = decoder->out;
 	uint32_t default_name = string_id(decoder, in->default_sample_type);
 
@@ -135,34 +251,20 @@ static void read_header(struct decoder *decoder)
 	out->keep_frames = string_id(decoder, in->keep_frames);
 }
 
-/* Old .NET profilers wrote no function ids, and one function for each location, in the same order. */
-static void repair_function_ids(Pprof__Profile *in)
-{
-	if (in->n_function != in->n_location)
-		return;
-	for (size_t i = 0; i < in->n_function; i++)
-		if (in->function[i]->id != 0)
-			return;
-	for (size_t i = 0; i < in->n_function; i++) {
-		Pprof__Location *location = in->location[i];
-
-		in->function[i]->id = location->id;
-		if (location->n_line == 1 && location->line[0]->function_id == 0)
-			location->line[0]->function_id = location->id;
-	}
-}
-
 static void read_mapping(struct decoder *decoder, const Pprof__Mapping *in)
 {
 	struct profile_mapping mapping = { string_id(decoder, in->filename),
 					   string_id(decoder, in->build_id) };
 
+	checked(decoder, vec_push(&decoder->address_shifts, in->file_offset - in->memory_start));
 	add_row(decoder, &decoder->mappings, in->id,
 		intern_add(&decoder->out->mappings, &mapping, sizeof(mapping)));
 }
 
-static void read_function(struct decoder *decoder, const Pprof__Function *in)
+/* Old .NET profilers gave their functions no ids, and meant each to have that of the location in its row. */
+static void read_function(struct decoder *decoder, const Pprof__Function *in, struct reader *locations)
 {
+	uint64_t id = in->id;
 	struct profile_function function = {
 		.name = string_id(decoder, in->name) ?: string_id(decoder, in->system_name),
 		.system_name = string_id(decoder, in->system_name),
@@ -170,21 +272,27 @@ static void read_function(struct decoder *decoder, const Pprof__Function *in)
 		.start_line = line_number(in->start_line),
 	};
 
-	add_row(decoder, &decoder->functions, in->id, profile_add_function(decoder->out, &function));
+	if (id == 0 && decoder->repaired_ids == decoder->functions.ours.count &&
+	    decoder->tables[FUNCTIONS].count == decoder->tables[LOCATIONS].count) {
+		const Pprof__Location *location = unpack_row(decoder, LOCATIONS, locations);
+
+		id = location ? location->id : 0;
+		decoder->repaired_ids++;
+	}
+	add_row(decoder, &decoder->functions, id, profile_add_function(decoder->out, &function));
 }
 
 static void read_location(struct decoder *decoder, const Pprof__Location *in)
 {
 	int row = find_row(&decoder->mappings, in->mapping_id);
 	uint32_t mapping = row < 0 ? PROFILE_NO_MAPPING : decoder->mappings.ours.items[row];
-	uint64_t offset = in->address;
+	uint64_t offset = in->address + (row < 0 ? 0 : decoder->address_shifts.items[row]);
+	uint64_t missing_id = decoder->repaired_ids ? in->id : 0;
 
-	if (row >= 0)
-		offset += decoder->in->mapping[row]->file_offset - decoder->in->mapping[row]->memory_start;
 	checked(decoder, vec_reserve(&decoder->lines, in->n_line));
 	for (size_t i = 0; i < in->n_line && !decoder->fault; i++)
 		decoder->lines.items[i] = (struct profile_line){
-			our_id(decoder, &decoder->functions, in->line[i]->function_id),
+			our_id(decoder, &decoder->functions, in->line[i]->function_id ?: missing_id),
 			line_number(in->line[i]->line),
 		};
 	if (!decoder->fault)
@@ -247,21 +355,44 @@ static int check_frame_count(const struct profile *profile, struct error *error)
 	return 0;
 }
 
-static int read_profile(struct decoder *decoder)
+static void reserve(struct decoder *decoder, struct intern *set, enum table table)
 {
-	Pprof__Profile *in = decoder->in;
+	/* Rows may all be alike, so a count is only trusted so far. */
+	checked(decoder, intern_reserve(set, MIN(decoder->tables[table].count, RESERVED_ROWS_MAX)));
+}
 
+static void read_tables(struct decoder *decoder)
+{
+	struct rows *tables = decoder->tables;
+	struct reader locations = tables[LOCATIONS].in;
+	void *row;
+
+	reserve(decoder, &decoder->out->functions, FUNCTIONS);
+	reserve(decoder, &decoder->out->locations, LOCATIONS);
+	reserve(decoder, &decoder->out->samples, SAMPLES);
+	while ((row = unpack_row(decoder, MAPPINGS, &tables[MAPPINGS].in)))
+		read_mapping(decoder, row);
+	while ((row = unpack_row(decoder, FUNCTIONS, &tables[FUNCTIONS].in)))
+		read_function(decoder, row, &locations);
+	while ((row = unpack_row(decoder, LOCATIONS, &tables[LOCATIONS].in)))
+		read_location(decoder, row);
+	while ((row = unpack_row(decoder, SAMPLES, &tables[SAMPLES].in)))
+		read_sample(decoder, row);
+}
+
+static int read_profile(struct decoder *decoder, struct reader in)
+{
+	find_tables(decoder, in);
+
+	const Pprof__Profile *header = unpack(decoder, &pprof__profile__descriptor,
+					      reader_over(decoder->header.items, decoder->header.count));
+
+	if (!header)
+		return decoder->fault;
+	reserve(decoder, &decoder->out->strings, STRINGS);
 	read_strings(decoder);
-	read_header(decoder);
-	repair_function_ids(in);
-	for (size_t i = 0; i < in->n_mapping && !decoder->fault; i++)
-		read_mapping(decoder, in->mapping[i]);
-	for (size_t i = 0; i < in->n_function && !decoder->fault; i++)
-		read_function(decoder, in->function[i]);
-	for (size_t i = 0; i < in->n_location && !decoder->fault; i++)
-		read_location(decoder, in->location[i]);
-	for (size_t i = 0; i < in->n_sample && !decoder->fault; i++)
-		read_sample(decoder, in->sample[i]);
+	read_header(decoder, header);
+	read_tables(decoder);
 	return decoder->fault ?: check_frame_count(decoder->out, decoder->error);
 }
 
@@ -274,6 +405,9 @@ static void id_map_free(struct id_map *map)
 static void decoder_free(struct decoder *decoder)
 {
 	profile_free(decoder->out);
+	arena_free(&decoder->arena);
+	vec_free(&decoder->header);
+	vec_free(&decoder->address_shifts);
 	vec_free(&decoder->strings);
 	vec_free(&decoder->stack);
 	vec_free(&decoder->lines);
@@ -285,24 +419,18 @@ static void decoder_free(struct decoder *decoder)
 
 static int decode_plain(const void *bytes, size_t size, struct profile **ret, struct error *error)
 {
-	auto_arena struct arena arena = { .limit = ARENA_LIMIT };
 	auto_release(decoder_free) struct decoder decoder = {
-		.in = arena_unpack(&arena, &pprof__profile__descriptor, bytes, size),
+		.arena.limit = ROW_MEMORY_MAX,
 		.error = error,
 		.mappings.noun = "mapping",
 		.functions.noun = "function",
 		.locations.noun = "location",
 	};
 
-	if (arena.exhausted)
-		return error_set(error, -EFBIG, "decodes to more than the limit of %zu MiB",
-				 ARENA_LIMIT / MIB);
-	if (!decoder.in)
-		return error_set(error, -EBADMSG, "cut short, corrupt, or not a profile");
 	if (profile_new(&decoder.out) < 0)
 		return profile_explain(-ENOMEM, error);
 
-	int result = read_profile(&decoder);
+	int result = read_profile(&decoder, reader_over(bytes, size));
 
 	if (result < 0)
 		return result;

@@ -30,10 +30,7 @@ void profile_free(struct profile *profile)
 int profile_add_text(struct profile *profile, const char *text, size_t length)
 {
 	char clean[PROFILE_STRING_MAX + 1];
-	int id = intern_find(&profile->strings, text, length);
 
-	if (id >= 0)
-		return id;
 	return intern_add(&profile->strings, clean, text_clean(clean, sizeof(clean), text, length));
 }
 

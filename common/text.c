@@ -41,7 +41,10 @@ size_t text_clean(char *out, size_t size, const char *text, size_t length)
 	const unsigned char *at = (const unsigned char *)text;
 	size_t used = 0;
 
-	for (size_t i = 0; i < length;) {
+	/* Nearly all text is plain ASCII. */
+	for (size_t room = MIN(length, size - 1); used < room && at[used] >= ' ' && at[used] < 0x7f; used++)
+		out[used] = text[used];
+	for (size_t i = used; i < length;) {
 		size_t step = character_length(at + i, length - i);
 
 		if (used + (step ?: ESCAPE_LENGTH) >= size)

@@ -78,7 +78,8 @@ def time_reports(folder, stacks, pprof_path):
     print(f"\nreport on {len(stacks)} stacks")
     for label, arguments in runs.items():
         (wall, _, memory), = measure([WITNESS, "report", *arguments])
-        print(f"{label:24}{wall:9.3f} s{memory:5.0f} MiB   from {arguments[0].stat().st_size / 2**20:.1f} MiB")
+        size = arguments[0].stat().st_size / 2**20
+        print(f"{label:24}{wall:9.3f} s{memory:5.0f} MiB   from a file of {size:.1f} MiB")
 
 
 def totals_agree(report, expected):

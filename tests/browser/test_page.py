@@ -41,8 +41,8 @@ class Page:
     def mouse_at(self, across, row):
         """`across` goes from 0 to 1."""
         canvas = self.find("canvas")
-        return ActionChains(self.browser, duration=0).move_to_element_with_offset(
-            canvas, (across - 0.5) * canvas.size["width"], (row + 0.5) * ROW_HEIGHT - canvas.size["height"] / 2)
+        x, y = (across - 0.5) * canvas.size["width"], (row + 0.5) * ROW_HEIGHT - canvas.size["height"] / 2
+        return ActionChains(self.browser, duration=0).move_to_element_with_offset(canvas, x, y)
 
     def name_at(self, across, row):
         self.mouse_at(across, row).perform()
@@ -50,8 +50,8 @@ class Page:
 
     def colour_at(self, across, row):
         return self.browser.execute_script(
-            "const canvas = document.querySelector('canvas');"
-            "return [...canvas.getContext('2d').getImageData(arguments[0] * canvas.width, arguments[1], 1, 1).data]",
+            "const canvas = document.querySelector('canvas'), [across, y] = arguments;"
+            "return [...canvas.getContext('2d').getImageData(across * canvas.width, y, 1, 1).data]",
             across, (row + 0.5) * ROW_HEIGHT)
 
     def press(self, *keys):
@@ -159,7 +159,8 @@ def test_a_diff_shows_the_verdict_and_colours_by_share(page):
     def folded(clone, parse):
         return f"main;parse.isra.{clone} {parse}\nmain;render 6000\nmain;store 6000\n"
 
-    page.open("diff", "--base", page.save("old", folded(0, 3000)), "--head", page.save("new", folded(1, 8000)))
+    old, new = page.save("old", folded(0, 3000)), page.save("new", folded(1, 8000))
+    page.open("diff", "--base", old, "--head", new)
     assert page.find(".badge").text == "regressed"
     assert page.texts("tbody tr:first-child td")[:4] == ["parse", "20.00%", "40.00%", "+20.00"]
     red, _, blue, _ = page.colour_at(0.35, 2)

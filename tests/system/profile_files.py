@@ -86,8 +86,8 @@ class JfrChunk:
 
     @staticmethod
     def sized(body):
-        size = len(body) + 4
-        return bytes([size & 0x7f | 0x80, size >> 7 & 0x7f | 0x80, size >> 14 & 0x7f | 0x80, size >> 21]) + body
+        """The size counts itself, and is padded to four bytes."""
+        return varint(len(body) + 4 | 1 << 28)[:3] + bytes([len(body) + 4 >> 21]) + body
 
     @staticmethod
     def string(text):

@@ -87,13 +87,16 @@ REFUSED = {
     "the UTF-16 text is cut short or corrupt": FOLDED.encode("utf-16")[:-1],
     "the gzip data is cut short or corrupt": SAME_PROFILE["pprof gzip"][:-1],
     "cut short, corrupt, or not a profile": pprof(SAMPLES)[:-1],
-    "corrupt pprof: string 6 is missing; the file may be cut short": pprof(SAMPLES).removesuffix(field(6, b"reply")),
+    "corrupt pprof: string 6 is missing; the file may be cut short":
+        pprof(SAMPLES).removesuffix(field(6, b"reply")),
     "corrupt pprof: location 9 is missing": pprof(SAMPLES, extra=field(2, message([9], [1]))),
     "corrupt pprof: a sample has 2 values for 1 sample types": pprof({("a",): [1, 2]}),
     "corrupt pprof: there is no sample type": pprof({}, ()),
     "corrupt pprof: a function has the reserved id 0": pprof(SAMPLES, id_of=lambda row: row),
     "corrupt pprof: function 1 is defined twice, as when two files are joined": pprof(SAMPLES) * 2,
     "more than the limit of 16 sample types": pprof({}, [f"t{i}/count" for i in range(17)]),
+    "one Sample decodes to more than the limit of 16 MiB":
+        pprof(SAMPLES, extra=field(2, field(1, b"\1" * (2**21 + 1)))),
     "its stacks hold more than the limit of 200000000 frames":
         pprof({("a",): [1]}, extra=field(4, message(2) + field(4, message(1)) * 20000) +
               field(2, message([2] * 20000, [1]))),
@@ -112,7 +115,8 @@ def test_a_missing_file_is_named(tmp_path):
 def test_the_size_limit_holds_packed_and_unpacked(saved):
     mebibyte = gzip.compress(b"# " + b"x" * (2**20 - 7) + b"\na 1\n")
     assert stacks(saved(mebibyte * 256)) == {"a": 256}
-    assert refusal(saved(mebibyte * 256 + gzip.compress(b"\n"))) == "unpacks to more than the limit of 256 MiB"
+    one_byte_more = mebibyte * 256 + gzip.compress(b"\n")
+    assert refusal(saved(one_byte_more)) == "unpacks to more than the limit of 256 MiB"
     path = saved(b"")
     os.truncate(path, 256 * 2**20 + 1)
     assert refusal(path) == "larger than the limit of 256 MiB"

@@ -42,7 +42,8 @@ Total cpu: 2.50 s
 def test_json_lists_every_function_and_counts_recursion_once(folder):
     assert witness_json("report", folder, "--type", "samples") == {
         "axis": "cpu", "type": "samples", "unit": "count", "total": 10, "capture": META,
-        "functions": [{"name": "walk", "self": 6, "total": 10}, {"name": "[u8; 4]\\x07", "self": 4, "total": 4},
+        "functions": [{"name": "walk", "self": 6, "total": 10},
+                      {"name": "[u8; 4]\\x07", "self": 4, "total": 4},
                       {"name": "main", "self": 0, "total": 10}]}
 
 

@@ -124,7 +124,8 @@ static int add_sample(struct stacks *stacks, struct frames *frames, const struct
 int stacks_add(struct stacks *stacks, const struct profile *profile, const int *column_of_type)
 {
 	auto_release(frames_free) struct frames frames = {};
-	int result = name_frames(stacks, profile, &frames);
+	int result = intern_reserve(&stacks->rows, profile_sample_count(profile)) ?:
+ intern_reserve(&stacks->names, intern_count(&profile->functions)) ?: name_frames(stacks, profile, &frames);
 
 	for (size_t id = 0; result == 0 && id < profile_sample_count(profile); id++)
 		result = add_sample(stacks, &frames, profile, id, column_of_type);
