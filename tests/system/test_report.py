@@ -9,7 +9,8 @@ from support import witness, witness_json
 
 META = {
     "format": 1, "workload": "shop", "version": "v2", "env": "prod", "duration_sec": 60.0, "hz": 97,
-    "probes": {"attached": 1, "requested": 2, "missing": ["free"]}, "notes": ["the target exited \x1b[2J"],
+    "probes": {"attached": 1, "requested": 2, "missing": [{"name": "free", "reason": "no such symbol"}]},
+    "notes": ["the target exited \x1b[2J"],
     "axes": {"cpu": {"state": "partial", "samples": 10, "lost": 2, "truncated": 1},
              "inuse": {"state": "unavailable", "reason": "no allocator was found"}},
 }
@@ -26,7 +27,8 @@ def folder(tmp_path):
 def test_text_says_how_complete_the_capture_is_and_stays_text(folder):
     assert witness("report", folder, "--top", 2).stdout == """\
 shop, version v2, env prod, 60.0 s at 97 Hz
-1 of 2 probes attached; missing: free
+1 of 2 probes attached
+missing probe free: no such symbol
 axis cpu: partial, 10 samples, 2 lost, 1 truncated
 axis inuse: unavailable: no allocator was found
 note: the target exited \\x1b[2J

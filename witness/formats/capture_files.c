@@ -17,7 +17,10 @@
 
 static int read_whole(int fd, size_t limit, struct buffer *out, struct error *error)
 {
-	int result = fd < 0 ? -errno : buffer_read_fd(out, fd, limit);
+	if (fd < 0)
+		return error_set(error, -errno, "%m");
+
+	int result = buffer_read_fd(out, fd, limit);
 
 	if (result == -EFBIG)
 		return error_set(error, result, "larger than the limit of %zu MiB", limit / MIB);

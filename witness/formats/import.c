@@ -1,5 +1,7 @@
 #include "witness/formats/import.h"
 
+#include <ctype.h>
+
 #include "common/axis.h"
 #include "common/gzip.h"
 #include "common/pprof.h"
@@ -51,7 +53,7 @@ static int import_pprof(const void *bytes, size_t size, struct capture *capture,
 static bool starts_like_binary(const uint8_t *bytes, size_t size)
 {
 	for (size_t i = 0; i < MIN(size, SNIFFED_SIZE); i++)
-		if (bytes[i] < ' ' && !memchr("\t\n\r\x1b", bytes[i], 4))
+		if (bytes[i] < ' ' && !isspace(bytes[i]) && bytes[i] != '\x1b')
 			return !folded_is_utf16(bytes, size);
 	return false;
 }

@@ -138,8 +138,11 @@ int prune_profile(struct profile *profile, struct error *error)
 		return 0;
 
 	auto_free bool *dropped = calloc(intern_count(&profile->functions) + 1, sizeof(*dropped));
-	int result = dropped ? mark_functions(profile, profile->drop_frames, true, dropped, error)
-			     : profile_explain(-ENOMEM, error);
+
+	if (!dropped)
+		return profile_explain(-ENOMEM, error);
+
+	int result = mark_functions(profile, profile->drop_frames, true, dropped, error);
 
 	if (result == 0 && profile->keep_frames)
 		result = mark_functions(profile, profile->keep_frames, false, dropped, error);

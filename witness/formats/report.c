@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "witness/formats/stacks.h"
+#include "witness/formats/named_stacks.h"
 #include "witness/formats/summary.h"
 
 #define FRAME_NO_STACK "[no stack]"
@@ -17,7 +17,7 @@ struct function_cost {
 
 struct report {
 	const char *axis, *type, *unit;
-	struct stacks stacks;
+	struct named_stacks stacks;
 	vec_of(struct function_cost) functions;
 	int64_t total, without_stack;
 };
@@ -81,7 +81,7 @@ static int compare_costs(const void *first, const void *second)
 static void count_row(struct report *report, size_t row, struct function_cost *costs)
 {
 	size_t depth;
-	const uint32_t *names = stacks_row(&report->stacks, row, &depth);
+	const uint32_t *names = named_stacks_row(&report->stacks, row, &depth);
 	int64_t value = report->stacks.values.items[row];
 
 	report->total += value;
@@ -114,7 +114,7 @@ static int rank_functions(struct report *report)
 
 static void report_free(struct report *report)
 {
-	stacks_free(&report->stacks);
+	named_stacks_free(&report->stacks);
 	vec_free(&report->functions);
 }
 
@@ -130,12 +130,12 @@ static int report_build(struct report *report, const struct capture *capture, co
 	const struct profile *profile = choice.axis->profile;
 
 	for (size_t i = 0; i < PROFILE_TYPES_MAX; i++)
-		columns[i] = i == choice.type ? 0 : STACKS_UNUSED;
+		columns[i] = i == choice.type ? 0 : COLUMN_UNUSED;
 	report->axis = choice.axis->name;
 	report->type = type_name(profile, choice.type);
 	report->unit = profile_string(profile, profile->types[choice.type].unit);
 	report->stacks.columns = 1;
-	result = stacks_add(&report->stacks, profile, columns) ?: rank_functions(report);
+	result = named_stacks_add(&report->stacks, profile, columns) ?: rank_functions(report);
 	return result < 0 ? error_set(error, profile_explain(result, error), "%s: %s", capture->source,
 				      error->text)
 			  : 0;
@@ -242,7 +242,7 @@ int report_print_folded(const struct capture *capture, const char *axis, const c
 	int result = report_build(&report, capture, axis, type, error);
 
 	for (size_t row = 0, depth; result == 0 && row < intern_count(&report.stacks.rows); row++) {
-		const uint32_t *names = stacks_row(&report.stacks, row, &depth);
+		const uint32_t *names = named_stacks_row(&report.stacks, row, &depth);
 
 		for (size_t i = 0; i < depth; i++) {
 			if (i)

@@ -48,16 +48,19 @@ static void print_subject(const struct capture *capture, FILE *out)
 
 static void print_probes(const json_t *probes, FILE *out)
 {
-	const json_t *name;
+	const json_t *probe;
 	size_t i;
 
 	if (!probes)
 		return;
-	fprintf(out, "%lld of %lld probes attached", json_integer_value(json_object_get(probes, "attached")),
+	fprintf(out, "%lld of %lld probes attached\n",
+		json_integer_value(json_object_get(probes, "attached")),
 		json_integer_value(json_object_get(probes, "requested")));
-	json_array_foreach(json_object_get(probes, "missing"), i, name)
-		print_text(i ? ", " : "; missing: ", json_string_value(name), out);
-	fputc('\n', out);
+	json_array_foreach(json_object_get(probes, "missing"), i, probe) {
+		print_text("missing probe ", text_at(probe, "name"), out);
+		print_text(": ", text_at(probe, "reason"), out);
+		fputc('\n', out);
+	}
 }
 
 static void print_axis(const char *name, const json_t *axis, FILE *out)

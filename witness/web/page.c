@@ -1,8 +1,8 @@
 /*
- * The page's data, in which "base" and "diff" belong to a comparison alone:
+ * The page's data, in which "base" and "diff" belong to a comparison, and "first" to a report:
  *
- *	{"summary": TEXT, "diff": {...}, "firstAxis": 0,
- *	 "axes": [{"name": "cpu", "names": [...], "stacks": [[0, 1]...], "firstType": 0,
+ *	{"summary": TEXT, "diff": {...}, "first": {"axis": "cpu", "type": "samples"},
+ *	 "axes": [{"name": "cpu", "names": [...], "stacks": [[0, 1]...], "defaultType": 0,
  *		   "types": [{"name": "samples", "head": {"unit": "count", "values": [...]}, "base":
  *{...}}]}]}
  *
@@ -14,8 +14,8 @@
 
 #include "common/text.h"
 #include "witness/diff/frame_name.h"
+#include "witness/formats/named_stacks.h"
 #include "witness/formats/report.h"
-#include "witness/formats/stacks.h"
 #include "witness/formats/summary.h"
 #include "witness/web/document.h"
 
@@ -44,8 +44,8 @@ struct drawing {
 	const char *axis;
 	size_t side_count;
 	struct series series[PROFILE_TYPES_MAX];
-	size_t series_count, first_series;
-	struct stacks stacks; /* a column for each series and side */
+	size_t series_count, default_series;
+	struct named_stacks stacks; /* a column for each series and side */
 };
 
 static const struct profile *profile_at(const struct page *page, enum side side, size_t index,
@@ -75,15 +75,14 @@ static void choose_series(const struct page *page, struct drawing *drawing)
 {
 	const struct profile *head = first_profile(page, HEAD, drawing->axis);
 	const struct profile *base = first_profile(page, BASE, drawing->axis) ?: head;
-	bool is_first = page->first.axis && page->first.axis->profile == head;
 
 	for (size_t type = 0; type < head->type_count; type++) {
 		int base_type = profile_find_type(base, profile_string(head, head->types[type].name));
 
 		if (base_type < 0)
 			continue;
-		if (type == (is_first ? page->first.type : head->default_type))
-			drawing->first_series = drawing->series_count;
+		if (type == head->default_type)
+			drawing->default_series = drawing->series_count;
 		set_series(&drawing->series[drawing->series_count], HEAD, head, type);
 		set_series(&drawing->series[drawing->series_count++], BASE, base, base_type);
 	}
@@ -98,7 +97,7 @@ static int add_profile(struct drawing *drawing, enum side side, const struct pro
 	int columns[PROFILE_TYPES_MAX];
 
 	for (size_t type = 0; type < profile->type_count; type++)
-		columns[type] = STACKS_UNUSED;
+		columns[type] = COLUMN_UNUSED;
 	for (size_t i = 0; i < drawing->series_count; i++) {
 		int type = profile_find_type(profile, drawing->series[i].name[side]);
 
@@ -106,7 +105,7 @@ static int add_profile(struct drawing *drawing, enum side side, const struct pro
 		    equals(profile_string(profile, profile->types[type].unit), drawing->series[i].unit[side]))
 			columns[type] = i * drawing->side_count + side;
 	}
-	return stacks_add(&drawing->stacks, profile, columns);
+	return named_stacks_add(&drawing->stacks, profile, columns);
 }
 
 static int pool_profiles(const struct page *page, struct drawing *drawing)
@@ -131,14 +130,14 @@ static void print_string(const char *before, const char *text, FILE *out)
 		fputs("\"" FRAME_UNKNOWN "\"", out);
 }
 
-static void print_stacks(const struct stacks *stacks, FILE *out)
+static void print_stacks(const struct named_stacks *stacks, FILE *out)
 {
 	fputs(",\"names\":[", out);
 	for (size_t id = 0; id < intern_count(&stacks->names); id++)
 		print_string(id ? "," : "", intern_key(&stacks->names, id), out);
 	fputs("],\"stacks\":[", out);
 	for (size_t row = 0, depth; row < intern_count(&stacks->rows); row++) {
-		const uint32_t *names = stacks_row(stacks, row, &depth);
+		const uint32_t *names = named_stacks_row(stacks, row, &depth);
 
 		fputs(row ? ",[" : "[", out);
 		for (size_t i = 0; i < depth; i++)
@@ -150,10 +149,10 @@ static void print_stacks(const struct stacks *stacks, FILE *out)
 
 static void print_series(const struct drawing *drawing, size_t index, FILE *out)
 {
-	const struct stacks *stacks = &drawing->stacks;
+	const struct named_stacks *stacks = &drawing->stacks;
 
 	print_string(index ? ",{\"name\":" : "{\"name\":", drawing->series[index].name[HEAD], out);
-	for (enum side side = 0; side < drawing->side_count; side++) {
+	for (enum side side = 0; side < SIDE_COUNT && side < drawing->side_count; side++) {
 		fprintf(out, ",\"%s\":", side_keys[side]);
 		print_string("{\"unit\":", drawing->series[index].unit[side], out);
 		fputs(",\"values\":[", out);
@@ -177,18 +176,13 @@ static int print_axis(const struct page *page, const char *axis)
 	if (result == 0) {
 		print_string("{\"name\":", axis, page->out);
 		print_stacks(&drawing.stacks, page->out);
-		fprintf(page->out, ",\"firstType\":%zu,\"types\":[", drawing.first_series);
+		fprintf(page->out, ",\"defaultType\":%zu,\"types\":[", drawing.default_series);
 		for (size_t i = 0; i < drawing.series_count; i++)
 			print_series(&drawing, i, page->out);
 		fputs("]}", page->out);
 	}
-	stacks_free(&drawing.stacks);
+	named_stacks_free(&drawing.stacks);
 	return result;
-}
-
-static bool names_axis(const json_t *item, const char *axis)
-{
-	return equals(json_string_value(json_object_get(item, "axis")) ?: "", axis);
 }
 
 /* A graph of an axis that could not be compared would show changes that did not happen. */
@@ -198,22 +192,19 @@ static bool is_drawn(const struct page *page, const char *axis)
 	size_t i;
 
 	json_array_foreach(json_object_get(page->diff, "skipped"), i, skipped)
-		if (names_axis(skipped, axis))
+		if (equals(json_string_value(json_object_get(skipped, "axis")) ?: "", axis))
 			return false;
 	return !page->diff || first_profile(page, BASE, axis);
 }
 
 static int print_axes(const struct page *page)
 {
-	const json_t *best_finding = json_array_get(json_object_get(page->diff, "findings"), 0);
-	size_t count = 0, first = 0;
+	size_t count = 0;
 
 	fputs(",\"axes\":[", page->out);
 	vec_for_each(axis, &page->captures[HEAD][0]->axes) {
 		if (!is_drawn(page, axis->name))
 			continue;
-		if (axis == page->first.axis || names_axis(best_finding, axis->name))
-			first = count;
 		fputs(count++ ? "," : "", page->out);
 
 		int result = print_axis(page, axis->name);
@@ -221,7 +212,7 @@ static int print_axes(const struct page *page)
 		if (result < 0)
 			return result;
 	}
-	fprintf(page->out, "],\"firstAxis\":%zu", first);
+	fputc(']', page->out);
 	return 0;
 }
 
@@ -268,9 +259,16 @@ static int write_page(const char *path, struct page *page, struct error *error)
 
 	int result = print_summary(page) ?: print_axes(page);
 
-	if (page->diff) {
+	if (!page->first.axis) {
 		fputs(",\"diff\":", page->out);
 		json_dumpf(page->diff, page->out, JSON_COMPACT);
+	} else {
+		const struct profile *profile = page->first.axis->profile;
+
+		print_string(",\"first\":{\"axis\":", page->first.axis->name, page->out);
+		print_string(",\"type\":", profile_string(profile, profile->types[page->first.type].name),
+			     page->out);
+		fputc('}', page->out);
 	}
 	fputc('}', page->out);
 	if (ferror(page->out) | fclose(page->out))

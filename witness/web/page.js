@@ -5,28 +5,26 @@ import { Profile } from './profile.js';
 import { noteList, verdictSection } from './verdict.js';
 
 const data = JSON.parse(document.getElementById('data').textContent);
-const axisSlot = element('span'), typeSlot = element('span');
-const explorer = new Explorer(axisSlot, typeSlot);
-let shownAxis;
+const axisNames = data.axes.map(axis => axis.name);
+const axisChooser = chooser('Axis', axisNames, 0, index => show({ axis: axisNames[index] }));
+const typeSlot = element('span');
+const explorer = new Explorer(axisChooser, typeSlot);
 
-function showAxis(index) {
-	const { names, stacks, types, firstType } = data.axes[index];
-	const showType = type => explorer.show(new Profile({ names, stacks, ...types[type] }));
+// Shows the axis and the type of those names, or else the first ones.
+function show({ axis: axisName, type: typeName }) {
+	const axisIndex = Math.max(axisNames.indexOf(axisName), 0);
+	const { names, stacks, types, defaultType } = data.axes[axisIndex];
+	const typeNames = types.map(type => type.name);
+	const typeIndex = typeNames.includes(typeName) ? typeNames.indexOf(typeName) : defaultType;
+	const showType = index => explorer.show(new Profile({ names, stacks, ...types[index] }));
 
-	shownAxis = index;
-	typeSlot.replaceChildren(chooser('Type', types.map(type => type.name), firstType, showType));
-	showType(firstType);
+	axisChooser.control.selectedIndex = axisIndex;
+	typeSlot.replaceChildren(chooser('Type', typeNames, typeIndex, showType));
+	showType(typeIndex);
 }
 
-function pickFinding(axisName, name) {
-	const index = data.axes.findIndex(axis => axis.name === axisName);
-
-	if (index < 0)
-		return;
-	if (index !== shownAxis) {
-		axisSlot.querySelector('select').selectedIndex = index;
-		showAxis(index);
-	}
+function pickFinding(finding, name) {
+	show(finding);
 	explorer.find(name);
 }
 
@@ -42,8 +40,7 @@ function heading() {
 document.body.append(heading());
 if (data.axes.length) {
 	document.body.append(element('main', {}, explorer.element));
-	axisSlot.append(chooser('Axis', data.axes.map(axis => axis.name), data.firstAxis, showAxis));
-	showAxis(data.firstAxis);
+	show(data.first || data.diff.findings[0] || {});
 	document.addEventListener('keydown', event => {
 		if (event.key === '/' && event.target !== explorer.query) {
 			event.preventDefault();

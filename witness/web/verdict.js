@@ -1,11 +1,14 @@
 import { element } from './dom.js';
+import { formatChange } from './format.js';
 
 function findingItem(finding, onPick) {
 	const place = finding.file ? finding.file + (finding.line ? `:${finding.line}` : '') : '';
-	const facts = [finding.axis, finding.direction, finding.confirmed ? 'confirmed' : 'unconfirmed', place];
-	const link = name => element('button', { click: () => onPick(finding.axis, name) }, name);
+	const interval = finding.interval && `${finding.interval.map(formatChange).join(' to ')} points`;
+	const facts = [finding.axis, interval, finding.confirmed ? 'confirmed' : 'unconfirmed', place];
+	const link = name => element('button', { click: () => onPick(finding, name) }, name);
 
 	return element('li', {},
+		element('span', { class: finding.direction }, `${finding.direction}: `),
 		link(finding.function), ...(finding.via ? [' via ', link(finding.via)] : []),
 		element('p', {}, finding.summary),
 		element('p', { class: 'hint' }, facts.filter(Boolean).join(' · ')));
@@ -15,7 +18,7 @@ export function noteList(notes) {
 	return element('ul', { class: 'notes' }, ...notes.map(note => element('li', {}, note)));
 }
 
-// The JSON of `witness diff` for people. `onPick` is given the axis and the function that was clicked.
+// The JSON of `witness diff` for people. `onPick` is given the finding and the function that was clicked.
 export function verdictSection({ verdict, headline, findings = [], notes = [], skipped = [] }, onPick) {
 	return element('section', { class: 'verdict' },
 		element('h1', {}, element('span', { class: `badge ${verdict}` }, verdict), ' ', headline),

@@ -1,4 +1,4 @@
-#include "witness/formats/stacks.h"
+#include "witness/formats/named_stacks.h"
 
 #include <stdio.h>
 
@@ -18,7 +18,7 @@ static void frames_free(struct frames *frames)
 	vec_free(&frames->row);
 }
 
-static int add_name(struct stacks *stacks, const char *name)
+static int add_name(struct named_stacks *stacks, const char *name)
 {
 	char renamed[PROFILE_STRING_MAX + 1];
 
@@ -30,7 +30,7 @@ static int add_name(struct stacks *stacks, const char *name)
 }
 
 /* A location with no function goes by its file's name in brackets, as in `go tool pprof`. */
-static int add_mapping_name(struct stacks *stacks, const struct profile *profile, uint32_t mapping)
+static int add_mapping_name(struct named_stacks *stacks, const struct profile *profile, uint32_t mapping)
 {
 	const char *path = mapping == PROFILE_NO_MAPPING
 				   ? ""
@@ -44,7 +44,7 @@ static int add_mapping_name(struct stacks *stacks, const struct profile *profile
 	return add_name(stacks, name);
 }
 
-static int name_location(struct stacks *stacks, const struct profile *profile,
+static int name_location(struct named_stacks *stacks, const struct profile *profile,
 			 const struct profile_location *location, struct frames *frames)
 {
 	if (location->line_count == 0) {
@@ -58,7 +58,7 @@ static int name_location(struct stacks *stacks, const struct profile *profile,
 	return 0;
 }
 
-static int name_frames(struct stacks *stacks, const struct profile *profile, struct frames *frames)
+static int name_frames(struct named_stacks *stacks, const struct profile *profile, struct frames *frames)
 {
 	for (size_t id = 0; id < intern_count(&profile->functions); id++) {
 		int name = add_name(stacks, profile_string(profile, profile_function(profile, id)->name));
@@ -73,7 +73,7 @@ static int name_frames(struct stacks *stacks, const struct profile *profile, str
 	return vec_push(&frames->starts, frames->names.count);
 }
 
-static int add_row(struct stacks *stacks, struct frames *frames, const struct profile_sample *sample)
+static int add_row(struct named_stacks *stacks, struct frames *frames, const struct profile_sample *sample)
 {
 	const uint32_t *starts = frames->starts.items;
 	size_t depth = 0, known = intern_count(&stacks->rows);
@@ -99,14 +99,14 @@ static int add_row(struct stacks *stacks, struct frames *frames, const struct pr
 	return row;
 }
 
-static int add_sample(struct stacks *stacks, struct frames *frames, const struct profile *profile, size_t id,
-		      const int *column_of_type)
+static int add_sample(struct named_stacks *stacks, struct frames *frames, const struct profile *profile,
+		      size_t id, const int *column_of_type)
 {
 	const int64_t *values = profile_values(profile, id);
 	int row = -1;
 
 	for (size_t type = 0; type < profile->type_count; type++) {
-		if (column_of_type[type] == STACKS_UNUSED || values[type] == 0)
+		if (column_of_type[type] == COLUMN_UNUSED || values[type] == 0)
 			continue;
 		if (row < 0)
 			row = add_row(stacks, frames, profile_sample(profile, id));
@@ -121,7 +121,7 @@ static int add_sample(struct stacks *stacks, struct frames *frames, const struct
 	return 0;
 }
 
-int stacks_add(struct stacks *stacks, const struct profile *profile, const int *column_of_type)
+int named_stacks_add(struct named_stacks *stacks, const struct profile *profile, const int *column_of_type)
 {
 	auto_release(frames_free) struct frames frames = {};
 	int result = intern_reserve(&stacks->rows, profile_sample_count(profile)) ?:
@@ -132,7 +132,7 @@ int stacks_add(struct stacks *stacks, const struct profile *profile, const int *
 	return result;
 }
 
-void stacks_free(struct stacks *stacks)
+void named_stacks_free(struct named_stacks *stacks)
 {
 	intern_free(&stacks->names);
 	intern_free(&stacks->rows);
