@@ -107,6 +107,13 @@ def test_the_end_of_a_very_deep_stack_can_be_reached(page):
     assert page.name_at(0.5, last_row) == "f5000"
 
 
+def test_frames_too_narrow_to_draw_can_be_reached(page):
+    page.report("".join(f"main;f{i:04} 1\n" for i in range(8000)))
+    assert page.name_at(0.2, 2) == "1000 more"
+    page.mouse_at(0.2, 2).click().perform()
+    assert page.name_at(0.5005, 2) in ("f1499", "f1500", "f1501")
+
+
 def test_the_table_sorts_by_any_column(page):
     page.report(FOLDED)
     assert page.texts("tbody tr:first-child td") == ["lex", "9,000", "90.00%", "9,000", "90.00%"]

@@ -3,6 +3,8 @@ import { element } from './dom.js';
 const ROW_HEIGHT = 20;
 const NARROWEST_BOX = 1;
 const NARROWEST_LABEL = 28;
+const BUNDLES_MAX = 8;
+const BUNDLE_SIZE_MIN = 30;
 const FULL_COLOUR_CHANGE = 0.1;
 
 // A flame graph with its root on top. Only the rows in view are painted, so depth costs nothing.
@@ -44,21 +46,24 @@ export class FlameGraph {
 			return;
 		this.focus = node;
 		this.layOut();
-		this.moveCursor(node);
+		this.moveCursor(node.members ? this.nodesAt(node.depth)[0] : node);
 	}
 
-	// Fills `rows` with boxes from left to right. A box with no node stands for calls too narrow to draw.
+	// Fills `rows` with boxes from left to right.
 	layOut() {
 		if (!this.profile)
 			return;
 
-		const width = this.element.clientWidth, scale = width / (this.focus.cost[this.side] || 1);
+		const { focus } = this, width = this.element.clientWidth;
 
+		this.scale = width / (focus.cost[this.side] || 1);
 		this.rows = [];
-		for (let node = this.focus; node; node = node.parent)
+		for (let node = focus; node; node = node.parent)
 			this.rows[node.depth] = [{ node, x: 0, width }];
-		for (let row = this.rows[this.focus.depth]; ;) {
-			row = row.flatMap(box => box.node ? this.boxesUnder(box, scale) : []);
+		if (focus.members)
+			this.rows[focus.depth] = this.boxesFor(focus.members, 0);
+		for (let row = this.rows[focus.depth]; ;) {
+			row = row.flatMap(({ node, x }) => node.members ? [] : this.boxesFor(this.profile.children(node), x));
 			if (!row.length)
 				break;
 			this.rows.push(row);
@@ -67,21 +72,20 @@ export class FlameGraph {
 		this.paint();
 	}
 
-	boxesUnder({ node, x }, scale) {
-		const boxes = [];
-		let rest = 0;
+	// Siblings too narrow to draw go last, in bundles that can be zoomed into like any node.
+	boxesFor(siblings, x) {
+		const widthOf = node => node.cost[this.side] * this.scale;
+		const narrow = siblings.filter(node => widthOf(node) > 0 && widthOf(node) < NARROWEST_BOX);
+		const perBundle = Math.max(Math.ceil(narrow.length / BUNDLES_MAX), BUNDLE_SIZE_MIN), bundles = [];
 
-		for (const child of this.profile.children(node)) {
-			const width = child.cost[this.side] * scale;
+		for (let first = 0; first < narrow.length; first += perBundle)
+			bundles.push(this.profile.bundle(narrow.slice(first, first + perBundle)));
+		return [...siblings, ...bundles].filter(node => widthOf(node) >= NARROWEST_BOX).map(node => {
+			const box = { node, x, width: widthOf(node) };
 
-			if (width < NARROWEST_BOX) {
-				rest += width;
-			} else {
-				boxes.push({ node: child, x, width });
-				x += width;
-			}
-		}
-		return rest < NARROWEST_BOX ? boxes : [...boxes, { node: null, x, width: rest }];
+			x += box.width;
+			return box;
+		});
 	}
 
 	paint() {
@@ -107,17 +111,17 @@ export class FlameGraph {
 
 	paintBox(context, theme, { node, x, width }, y) {
 		const shape = [x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1];
-		const matched = node && this.matches && this.matches[node.id];
-		const faded = !node || (this.matches ? !matched : node.depth < this.focus.depth);
+		const matched = this.matches && (node.members || [node]).some(({ id }) => this.matches[id]);
+		const faded = this.matches ? !matched : Boolean(node.members) || node.depth < this.focus.depth;
 		const fill = (colour, alpha) => {
 			Object.assign(context, { fillStyle: colour, globalAlpha: alpha * (faded ? 0.45 : 1) });
 			context.fillRect(...shape);
 		};
 
-		if (!node || node === this.root) {
-			fill(theme.neutral, 1);
-		} else if (matched) {
+		if (matched) {
 			fill(theme.match, 1);
+		} else if (node.members || node === this.root) {
+			fill(theme.neutral, 1);
 		} else if (this.profile.base) {
 			const change = this.profile.change(node.cost);
 
@@ -127,7 +131,7 @@ export class FlameGraph {
 			fill(`hsl(${hueOf(node.name)}, 72%, ${theme['frame-lightness']})`, 1);
 		}
 		Object.assign(context, { fillStyle: theme.text, strokeStyle: theme.text, globalAlpha: faded ? 0.7 : 1 });
-		if (node && width >= NARROWEST_LABEL)
+		if (width >= NARROWEST_LABEL)
 			context.fillText(shorten(node.name, (width - 8) / this.letterWidth), x + 4, y + ROW_HEIGHT / 2, width - 8);
 		if (node === this.cursor)
 			context.strokeRect(x + 0.5, y + 0.5, shape[2] - 1, shape[3] - 1);
@@ -153,7 +157,7 @@ export class FlameGraph {
 	}
 
 	nodesAt(depth) {
-		return (this.rows[depth] || []).map(box => box.node).filter(Boolean);
+		return (this.rows[depth] || []).map(box => box.node);
 	}
 
 	onKey(event) {

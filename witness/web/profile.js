@@ -57,6 +57,13 @@ export class Profile {
 		return node.children;
 	}
 
+	// One node that stands for several siblings.
+	bundle(members) {
+		const { depth, parent } = members[0], cost = this.costOf(members.flatMap(node => node.rows));
+
+		return { name: `${members.length} more`, depth, parent, members, cost };
+	}
+
 	// Each function's self and total cost, with recursion counted once.
 	functions() {
 		const all = this.names.map((name, id) =>
