@@ -1,0 +1,34 @@
+/* All that the probes know about the processor, besides arch_types.h. */
+#pragma once
+
+#include <asm/unistd.h>
+
+#include "bpf/kernel.h"
+#include "bpf/record.h"
+
+#if defined(__TARGET_ARCH_x86)
+
+#define ARCH_SP 7
+#define ARCH_GOROUTINE_REGISTER 14
+#define ARCH_RED_ZONE 128     /* a leaf function's data may lie this far below sp */
+#define ARCH_GO_TLS_STEP (-8) /* thread-local slots run down from the thread pointer */
+
+static __always_inline __u64 arch_thread_pointer(struct task_struct *task)
+{
+	return task->thread.fsbase;
+}
+
+static __always_inline void arch_read_registers(struct task_struct *task, struct user_state *state)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	__u64 *to = state->registers;
+
+	to[0] = regs->ax, to[1] = regs->dx, to[2] = regs->cx, to[3] = regs->bx;
+	to[4] = regs->si, to[5] = regs->di, to[6] = regs->bp, to[7] = regs->sp;
+	to[8] = regs->r8, to[9] = regs->r9, to[10] = regs->r10, to[11] = regs->r11;
+	to[12] = regs->r12, to[13] = regs->r13, to[14] = regs->r14, to[15] = regs->r15;
+	to[16] = regs->ip;
+	state->newborn = regs->ax == 0 && (regs->orig_ax == __NR_clone || regs->orig_ax == __NR_clone3);
+}
+
+#endif

@@ -1,0 +1,62 @@
+#include "ptop/channel.h"
+
+static void change_fields(struct wire *wire, struct space_change *change)
+{
+	wire_u64(wire, &change->time_ns);
+	wire_u32(wire, &change->kind, SPACE_CHANGE_COUNT - 1);
+	wire_u32(wire, &change->pid, INT32_MAX);
+	wire_u32(wire, &change->parent, INT32_MAX);
+	wire_u32(wire, &change->file, UINT32_MAX);
+	wire_u64(wire, &change->start);
+	wire_u64(wire, &change->end);
+	wire_u64(wire, &change->file_offset);
+}
+
+static void path_fields(struct wire *wire, struct file_path *file)
+{
+	wire_u32(wire, &file->file, INT32_MAX);
+	wire_string(wire, file->path, sizeof(file->path));
+}
+
+static void totals_fields(struct wire *wire, struct window_totals *totals)
+{
+	wire_u64(wire, &totals->start_unix_ns);
+	wire_u64(wire, &totals->duration_ns);
+	wire_u64(wire, &totals->period_ns);
+	wire_u64(wire, &totals->lost_samples);
+}
+
+static void message_fields(struct wire *wire, uint32_t type, void *body)
+{
+	switch (type) {
+	case CHANNEL_FILE:
+	case CHANNEL_MISSING_FILE:
+	case CHANNEL_OPEN:
+		return path_fields(wire, body);
+	case CHANNEL_CHANGE:
+		return change_fields(wire, body);
+	case CHANNEL_SYNC:
+	case CHANNEL_SYNCED:
+		return wire_u64(wire, body);
+	case CHANNEL_FINISH:
+		return totals_fields(wire, body);
+	case CHANNEL_FAILED:
+		return wire_text(wire, body, ERROR_TEXT_MAX);
+	}
+}
+
+static const struct wire_protocol protocol = {
+	.type_count = CHANNEL_TYPE_COUNT,
+	.types_with_fd = WIRE_BIT(CHANNEL_RING) | WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_SIDE_FILE),
+	.fields = message_fields,
+};
+
+int channel_send(int socket, enum channel_type type, const void *body, int fd)
+{
+	return wire_send(socket, &protocol, type, body, fd);
+}
+
+int channel_receive(int socket, uint32_t allowed, union channel_message *ret, int *ret_fd)
+{
+	return wire_receive(socket, &protocol, allowed, ret, ret_fd);
+}

@@ -1,0 +1,66 @@
+/*
+ * What the monitor and the worker say to each other. The monitor tells, unasked, how the members' address
+ * spaces change; the worker may ask for two things, one at a time.
+ */
+#pragma once
+
+#include "common/protocol.h"
+
+enum channel_type {
+	/* To the worker. */
+	CHANNEL_RING,	      /* with the sample ring; comes first */
+	CHANNEL_FILE,	      /* with a mapped ELF file; files are numbered from 0 as they are sent */
+	CHANNEL_MISSING_FILE, /* one that could not be opened; it takes a number too */
+	CHANNEL_CHANGE,
+	CHANNEL_SYNCED,	   /* every change up to this time has been sent */
+	CHANNEL_SIDE_FILE, /* with the file */
+	CHANNEL_NO_SIDE_FILE,
+	CHANNEL_FINISH,
+	/* To the monitor. */
+	CHANNEL_READY, /* the sandbox is up */
+	CHANNEL_SYNC,
+	CHANNEL_OPEN,
+	CHANNEL_FAILED,
+	CHANNEL_TYPE_COUNT,
+};
+
+/* In place of a file's number. */
+#define FILE_ANONYMOUS UINT32_MAX
+#define FILE_VDSO (UINT32_MAX - 1)
+
+enum space_change_kind {
+	SPACE_MAPPED,
+	SPACE_MAPPED_PROGRAM, /* a mapping of the main executable */
+	SPACE_FORKED,
+	SPACE_CLEARED,
+	SPACE_CHANGE_COUNT,
+};
+
+/* Only executable mappings are told. An unmapping never is: no sample can lie in one until it is mapped
+ * again. */
+struct space_change {
+	uint64_t time_ns;
+	uint32_t kind, pid, parent, file;
+	uint64_t start, end, file_offset;
+};
+
+struct file_path {
+	uint32_t file; /* for OPEN: the mapped file in whose root to look */
+	char path[PATH_MAX];
+};
+
+struct window_totals {
+	uint64_t start_unix_ns, duration_ns, period_ns, lost_samples;
+};
+
+union channel_message {
+	struct file_path file; /* FILE, MISSING_FILE and OPEN */
+	struct space_change change;
+	uint64_t time_ns; /* SYNC and SYNCED */
+	struct window_totals finish;
+	struct error failure;
+};
+
+/* As wire_send() and wire_receive(). */
+int channel_send(int socket, enum channel_type type, const void *body, int fd);
+int channel_receive(int socket, uint32_t allowed, union channel_message *ret, int *ret_fd);

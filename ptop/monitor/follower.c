@@ -1,0 +1,277 @@
+#include "ptop/monitor/follower.h"
+
+/* Forks that are made while one pass over /proc is under way are found by the next. */
+#define ENLIST_PASSES_MAX 8
+
+struct scan {
+	struct follower *follower;
+	struct mapping_owner owner;
+	struct space_change change;
+	char program[PATH_MAX];
+};
+
+int follower_start(struct follower *follower, struct probes *probes, struct child *worker,
+		   struct error *error)
+{
+	*follower = (struct follower){
+		.probes = probes, .files.worker = worker, .last_departure = MEMBER_EXITED, .error = error
+	};
+	return events_open(probes, &follower->events, error);
+}
+
+void follower_free(struct follower *follower)
+{
+	events_free(follower->events);
+	files_free(&follower->files);
+	intern_free(&follower->pids);
+	vec_free(&follower->processes);
+	vec_for_each(event, &follower->held)
+		free((char *)event->mapping.path);
+	vec_free(&follower->held);
+}
+
+static int out_of_memory(struct follower *follower)
+{
+	return error_set(follower->error, -ENOMEM, "out of memory");
+}
+
+static struct followed *find_member(const struct follower *follower, pid_t pid)
+{
+	int id = intern_find(&follower->pids, &pid, sizeof(pid));
+
+	return id >= 0 && follower->processes.items[id].is_member ? &follower->processes.items[id] : NULL;
+}
+
+static int add_member(struct follower *follower, pid_t pid, uint32_t view)
+{
+	int id = vec_reserve(&follower->processes, 1) ?: intern_add(&follower->pids, &pid, sizeof(pid));
+
+	if (id < 0)
+		return out_of_memory(follower);
+	follower->processes.count = intern_count(&follower->pids);
+	follower->processes.items[id] = (struct followed){ .is_member = true, .view = view };
+	return 0;
+}
+
+static int tell(struct follower *follower, const struct space_change *change)
+{
+	return child_send(follower->files.worker, CHANNEL_CHANGE, change, -1, follower->error);
+}
+
+static int tell_cleared(struct follower *follower, pid_t pid, uint64_t time_ns)
+{
+	return tell(follower, &(struct space_change){ time_ns, SPACE_CLEARED, pid });
+}
+
+static int tell_mapping(struct follower *follower, const struct mapping_owner *owner,
+			const struct process_mapping *mapping, struct space_change change)
+{
+	change.start = mapping->start;
+	change.end = mapping->end;
+	change.file_offset = mapping->file_offset;
+	return files_identify(&follower->files, owner, mapping, &change.file, follower->error)
+		       ?: tell(follower, &change);
+}
+
+/* Asking the probes after opening the folder shows that the PID has not passed to a stranger. */
+static int open_member(struct follower *follower, pid_t pid)
+{
+	auto_close int process_fd = process_open(pid);
+
+	if (process_fd < 0 || !probes_is_member(follower->probes, pid))
+		return -ESRCH;
+	return process_open_live_thread(process_fd);
+}
+
+static int tell_scanned_mapping(void *context, const struct process_mapping *listed)
+{
+	struct scan *scan = context;
+	struct process_mapping mapping = *listed;
+
+	mapping.path = view_inner_path(&scan->follower->files.views.items[scan->owner.view], listed->path);
+	scan->change.kind = starts_with(listed->path, scan->program) ? SPACE_MAPPED_PROGRAM : SPACE_MAPPED;
+	return tell_mapping(scan->follower, &scan->owner, &mapping, scan->change);
+}
+
+/* Tells the whole of a member's address space, unless it has gone. */
+static int scan_member(struct follower *follower, pid_t pid, uint64_t time_ns)
+{
+	auto_close int thread_fd = open_member(follower, pid);
+	int view = thread_fd < 0 ? thread_fd : files_add_view(&follower->files, thread_fd);
+	struct scan scan = { follower, { thread_fd, view }, { .time_ns = time_ns, .pid = pid } };
+	struct stat program;
+
+	if (view < 0 || process_executable(thread_fd, scan.program, &program) < 0)
+		return 0;
+	return add_member(follower, pid, view) ?: tell_cleared(follower, pid, time_ns) ?:
+			process_each_code_mapping(thread_fd, tell_scanned_mapping, &scan);
+}
+
+/* Returns whether it is a new member. The window is not open yet, so a mistake can still be undone. */
+static int enlist(struct follower *follower, const struct process_summary *process, bool counted)
+{
+	int result = probes_add_member(follower->probes, process->pid, counted);
+
+	if (result == -EEXIST)
+		return 0;
+	if (result < 0)
+		return error_set(follower->error, result, "cannot follow more than %d processes: %s",
+				 MEMBERS_MAX, strerror(-result));
+
+	/* It may have exited, or run exec, before the probes knew of it. */
+	auto_close int process_fd = process_reopen(process);
+
+	result = process_fd < 0 ? 0 : scan_member(follower, process->pid, 0);
+	if (result < 0 || find_member(follower, process->pid))
+		return result ?: 1;
+	probes_remove_member(follower->probes, process->pid);
+	return 0;
+}
+
+static int enlist_forks(struct follower *follower)
+{
+	auto_release(process_table_free) struct process_table table = {};
+	int count = 0;
+
+	if (process_list(&table) < 0)
+		return out_of_memory(follower);
+	vec_for_each(process, &table.all) {
+		int added = process->is_plain_fork && probes_is_member(follower->probes, process->parent)
+				    ? enlist(follower, process, true)
+				    : 0;
+
+		if (added < 0)
+			return added;
+		count += added;
+	}
+	return count;
+}
+
+int follower_enlist(struct follower *follower, const struct target *target)
+{
+	bool is_running = target->kind != TARGET_COMMAND;
+	int count = 0, added = 0;
+
+	vec_for_each(process, &target->processes) {
+		added = enlist(follower, process, is_running);
+		if (added < 0)
+			return added;
+		count += added;
+	}
+	for (int pass = 0; is_running && pass < ENLIST_PASSES_MAX; pass++) {
+		added = enlist_forks(follower);
+		if (added <= 0)
+			break;
+		count += added;
+	}
+	return added < 0 ? added : target_recheck(target, follower->error) ?: count;
+}
+
+static int handle_mapping(struct follower *follower, struct followed *member, const struct event *event)
+{
+	auto_close int thread_fd = event->mapping.inode ? open_member(follower, event->pid) : -1;
+	int view = thread_fd < 0 ? thread_fd : files_add_view(&follower->files, thread_fd);
+	bool is_program = member->needs_program && event->mapping.inode;
+
+	/* It may have changed its root or its user since it was last seen. */
+	if (view >= 0)
+		member->view = view;
+	member->needs_program &= !is_program;
+	return tell_mapping(
+		follower, &(struct mapping_owner){ MAX(thread_fd, -1), member->view }, &event->mapping,
+		(struct space_change){ event->time_ns, is_program ? SPACE_MAPPED_PROGRAM : SPACE_MAPPED,
+				       event->pid });
+}
+
+static int hold(struct follower *follower, const struct event *event)
+{
+	struct event copy = *event;
+
+	if (vec_reserve(&follower->held, 1) < 0 || !(copy.mapping.path = strdup(event->mapping.path)))
+		return out_of_memory(follower);
+	return vec_push(&follower->held, copy);
+}
+
+/* The worker gets the files of a new program only if the process stays a member. */
+static int settle_exec(struct follower *follower, struct followed *member, pid_t pid)
+{
+	size_t kept = 0;
+	int result = 0;
+
+	member->in_exec = false;
+	vec_for_each(event, &follower->held) {
+		if (event->pid != pid) {
+			follower->held.items[kept++] = *event;
+			continue;
+		}
+		if (member->is_member && result == 0)
+			result = handle_mapping(follower, member, event);
+		free((char *)event->mapping.path);
+	}
+	follower->held.count = kept;
+	return result;
+}
+
+static int handle_member_record(struct follower *follower, const struct member_record *record)
+{
+	struct followed *member =
+		find_member(follower, record->event == MEMBER_FORKED ? record->parent : record->pid);
+
+	if (!member)
+		return 0;
+	if (record->event == MEMBER_FORKED)
+		return add_member(follower, record->pid, member->view)
+			       ?: tell(follower, &(struct space_change){ record->time_ns, SPACE_FORKED,
+									 record->pid, record->parent });
+	if (record->event == MEMBER_STAYED_AT_EXEC)
+		return settle_exec(follower, member, record->pid);
+	member->is_member = false;
+	follower->last_departure = record->event;
+	follower->some_left_at_exec |= record->event == MEMBER_LEFT_AT_EXEC;
+	return settle_exec(follower, member, record->pid)
+		       ?: tell_cleared(follower, record->pid, record->time_ns);
+}
+
+static int handle_event(void *context, const struct event *event)
+{
+	struct follower *follower = context;
+	struct followed *member = find_member(follower, event->pid);
+
+	if (event->kind == EVENT_MEMBER)
+		return handle_member_record(follower, &event->member);
+	if (!member)
+		return 0;
+	if (event->kind == EVENT_MAPPED)
+		return member->in_exec ? hold(follower, event) : handle_mapping(follower, member, event);
+	member->in_exec = member->needs_program = true;
+	return tell_cleared(follower, event->pid, event->time_ns);
+}
+
+/* After a gap in the events, only the probes' map and /proc can be believed. */
+static int start_afresh(struct follower *follower, uint64_t time_ns)
+{
+	int result = 0;
+	pid_t pid = 0;
+
+	for (size_t id = 0; result == 0 && id < follower->processes.count; id++) {
+		struct member_record gone = { time_ns, MEMBER_EXITED,
+					      *(const pid_t *)intern_key(&follower->pids, id) };
+
+		result = handle_member_record(follower, &gone);
+	}
+	/* A key that vanishes mid-walk restarts the walk, so it needs a bound. */
+	for (int steps = 0;
+	     result == 0 && steps < MEMBERS_MAX && (pid = probes_next_member(follower->probes, pid)); steps++)
+		if (!find_member(follower, pid))
+			result = scan_member(follower, pid, time_ns);
+	return result;
+}
+
+int follower_catch_up(struct follower *follower, uint64_t *time_ns)
+{
+	*time_ns = MAX(*time_ns, probes_counters(follower->probes).latest_sample_ns);
+
+	int result = events_drain(follower->events, time_ns, handle_event, follower);
+
+	return result == 0 && events_were_lost(follower->events) ? start_afresh(follower, *time_ns) : result;
+}

@@ -1,0 +1,35 @@
+/* Keeps the worker told of each member's address space, as members come, change and go. */
+#pragma once
+
+#include "ptop/monitor/events.h"
+#include "ptop/monitor/files.h"
+
+struct followed {
+	bool is_member;
+	bool in_exec;	    /* whether it may stay is not decided yet */
+	bool needs_program; /* its next mapping is the executable's */
+	uint32_t view;
+};
+
+struct follower {
+	struct probes *probes;
+	struct events *events;
+	struct files files;
+	struct intern pids;
+	vec_of(struct followed) processes;
+	vec_of(struct event) held; /* mappings made in exec; each owns its path */
+	enum member_event last_departure;
+	bool some_left_at_exec;
+	struct error *error;
+};
+
+/* `error` receives the message of any later failure too. Free the follower whether or not this succeeds. */
+int follower_start(struct follower *follower, struct probes *probes, struct child *worker,
+		   struct error *error);
+void follower_free(struct follower *follower);
+
+/* Makes members of the target's processes and of their forks. Returns how many there are. */
+int follower_enlist(struct follower *follower, const struct target *target);
+
+/* Passes on all that has happened, as events_drain() does. */
+int follower_catch_up(struct follower *follower, uint64_t *time_ns);

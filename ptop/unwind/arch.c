@@ -1,0 +1,87 @@
+#include "ptop/unwind/arch.h"
+
+#include <sys/ucontext.h>
+
+#include "ptop/unwind/snapshot.h"
+
+#if defined(__x86_64__)
+
+#define WORD sizeof(uint64_t)
+
+static bool return_from(const struct snapshot *snapshot, struct registers *registers, uint64_t slot)
+{
+	registers->values[ARCH_SP] = slot + WORD;
+	return snapshot_read(snapshot, slot, &registers->values[ARCH_PC]);
+}
+
+bool arch_step_frame_pointer(const struct snapshot *snapshot, struct registers *registers)
+{
+	uint64_t frame = registers->values[ARCH_FP];
+
+	return frame % WORD == 0 && snapshot_read(snapshot, frame, &registers->values[ARCH_FP]) &&
+	       return_from(snapshot, registers, frame + WORD);
+}
+
+bool arch_step_frameless(const struct snapshot *snapshot, struct registers *registers)
+{
+	/* Calls are made with sp a multiple of 16, so a return address lies between two. */
+	return registers->values[ARCH_SP] % 16 == WORD &&
+	       return_from(snapshot, registers, registers->values[ARCH_SP]);
+}
+
+bool arch_step_go(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta)
+{
+	uint64_t slot = registers->values[ARCH_SP] + sp_delta;
+
+	if (sp_delta)
+		snapshot_read(snapshot, slot - WORD, &registers->values[ARCH_FP]);
+	return return_from(snapshot, registers, slot);
+}
+
+bool arch_step_signal_return(const struct snapshot *snapshot, struct registers *registers)
+{
+	static const int saved_as[ARCH_REGISTER_COUNT] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI,
+							   REG_RDI, REG_RBP, REG_RSP, REG_R8,  REG_R9,
+							   REG_R10, REG_R11, REG_R12, REG_R13, REG_R14,
+							   REG_R15, REG_RIP };
+	uint64_t saved = registers->values[ARCH_SP] + offsetof(ucontext_t, uc_mcontext.gregs);
+
+	for (int i = 0; i < ARCH_REGISTER_COUNT; i++)
+		if (!snapshot_read(snapshot, saved + saved_as[i] * WORD, &registers->values[i]))
+			return false;
+	return true;
+}
+
+bool arch_is_signal_return(const uint8_t *code, size_t size)
+{
+	/* mov $SYS_rt_sigreturn, %rax; syscall */
+	static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+
+	return size >= sizeof(sigreturn) && memcmp(code, sigreturn, sizeof(sigreturn)) == 0;
+}
+
+/* The length of an instruction FF /2, from its ModRM and SIB bytes. */
+static size_t indirect_call_size(uint8_t modrm, uint8_t sib)
+{
+	unsigned int mode = modrm >> 6, base = modrm & 7;
+	bool has_sib = mode != 3 && base == 4;
+	bool absolute = mode == 0 && (has_sib ? sib & 7 : base) == 5;
+
+	return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || absolute ? 4 : 0);
+}
+
+bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX])
+{
+	if (code[ARCH_CALL_SIZE_MAX - 5] == 0xe8)
+		return true;
+	for (size_t size = 2; size <= ARCH_CALL_SIZE_MAX; size++) {
+		const uint8_t *at = code + ARCH_CALL_SIZE_MAX - size;
+
+		if (at[0] == 0xff && (at[1] >> 3 & 7) == 2 &&
+		    indirect_call_size(at[1], size > 2 ? at[2] : 0) == size)
+			return true;
+	}
+	return false;
+}
+
+#endif

@@ -1,0 +1,48 @@
+/* All that the unwinder knows about the processor. The functions are in arch.c. */
+#pragma once
+
+#include <elf.h>
+
+#include "common/base.h"
+
+#if defined(__x86_64__)
+
+#define ARCH_ELF_MACHINE EM_X86_64
+/* DWARF's numbers. */
+#define ARCH_FP 6
+#define ARCH_SP 7
+#define ARCH_PC 16
+#define ARCH_REGISTER_COUNT 17
+/* What a caller can rely on after a call, the return address last. */
+#define ARCH_PRESERVED_REGISTERS              \
+	{                                     \
+		3, 6, 12, 13, 14, 15, ARCH_PC \
+	}
+#define ARCH_PRESERVED_COUNT 7
+#define ARCH_CALL_SIZE_MAX 7
+
+#else
+#error "This processor is not supported."
+#endif
+
+struct registers {
+	uint64_t values[ARCH_REGISTER_COUNT];
+};
+
+struct snapshot;
+
+/* Each of these turns a function's registers into its caller's, and returns false when it cannot. */
+
+/* By the chain of frame pointers. */
+bool arch_step_frame_pointer(const struct snapshot *snapshot, struct registers *registers);
+/* For a function that has made no frame; false if the stack pointer shows that it has. */
+bool arch_step_frameless(const struct snapshot *snapshot, struct registers *registers);
+/* For a Go function that has moved the stack pointer by that much. */
+bool arch_step_go(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta);
+/* From the code to which a signal handler returns, to the code that the signal interrupted. */
+bool arch_step_signal_return(const struct snapshot *snapshot, struct registers *registers);
+
+bool arch_is_signal_return(const uint8_t *code, size_t size);
+
+/* Whether these bytes end in a call instruction. */
+bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX]);

@@ -1,0 +1,25 @@
+/* From a snapshot to its user stack. This is a plain function of registers, stack bytes and rules. */
+#pragma once
+
+#include "ptop/unwind/rule.h"
+#include "ptop/unwind/snapshot.h"
+
+#define UNWIND_DEPTH_MAX 1024
+
+/* The process's code. A "site" is the caller's own number for an instruction. */
+struct unwind_code {
+	/* The site at `pc`, or at the call before it. Returns -EFAULT where no code is mapped. */
+	int (*find)(void *context, uint64_t pc, bool is_call, struct rule *ret_rule);
+	/* Whether a call instruction comes just before `pc`. */
+	bool (*follows_call)(void *context, uint64_t pc);
+	void *context;
+};
+
+struct unwound {
+	uint32_t sites[UNWIND_DEPTH_MAX]; /* leaf first */
+	size_t depth;
+	bool is_complete; /* the last site is known to have no caller */
+};
+
+/* Fails only as `find` does, other than by -EFAULT. */
+int unwind(const struct snapshot *snapshot, const struct unwind_code *code, struct unwound *ret);

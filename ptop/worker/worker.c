@@ -1,0 +1,171 @@
+#include "ptop/worker/worker.h"
+
+#include <bpf/libbpf.h>
+#include <poll.h>
+
+#include "ptop/worker/output.h"
+#include "ptop/worker/sandbox.h"
+
+/* Samples are taken in batches: waking for each one would cost more than unwinding it. */
+#define BATCH_MS 250
+
+#define NEWS                                                                                  \
+	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) | \
+	 WIRE_BIT(CHANNEL_FINISH))
+
+struct worker {
+	int socket, ring_fd;
+	struct ring_buffer *ring;
+	struct spaces spaces;
+	struct binaries binaries;
+	struct sites sites;
+	struct tally tally;
+	uint64_t synced_ns, newest_change_ns;
+	bool window_closed;
+	struct window_totals totals;
+};
+
+/* Reads one message and acts on it if it is news. Returns its type, which may also be one of `replies`. */
+static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
+{
+	union channel_message message;
+	auto_close int fd = -1;
+	int type = channel_receive(worker->socket, NEWS | replies, &message, &fd);
+
+	switch (type) {
+	case CHANNEL_FILE:
+	case CHANNEL_MISSING_FILE:
+		return binaries_add(&worker->binaries, message.file.path, take_fd(&fd)) ?: type;
+	case CHANNEL_CHANGE:
+		worker->newest_change_ns = message.change.time_ns;
+		return spaces_queue(&worker->spaces, &message.change) ?: type;
+	case CHANNEL_FINISH:
+		worker->window_closed = true;
+		worker->totals = message.finish;
+		break;
+	case CHANNEL_SYNCED:
+		worker->synced_ns = message.time_ns;
+		break;
+	case CHANNEL_SIDE_FILE:
+		*ret_fd = take_fd(&fd);
+	}
+	return type;
+}
+
+static int ask(struct worker *worker, enum channel_type request, const void *body, uint32_t replies,
+	       int *ret_fd)
+{
+	int type = channel_send(worker->socket, request, body, -1);
+
+	while (type >= 0 && !(replies & WIRE_BIT(type)))
+		type = receive(worker, replies, ret_fd);
+	return MIN(type, 0);
+}
+
+static int open_side_file(void *context, uint32_t file, const char *path)
+{
+	struct file_path request = { .file = file };
+	int fd = -ENOENT;
+
+	if (file == FILE_VDSO || !memccpy(request.path, path, '\0', sizeof(request.path)))
+		return -ENOENT;
+	return ask(context, CHANNEL_OPEN, &request,
+		   WIRE_BIT(CHANNEL_SIDE_FILE) | WIRE_BIT(CHANNEL_NO_SIDE_FILE), &fd)
+		       ?: fd;
+}
+
+static int add_sample(struct worker *worker, const void *record, size_t size)
+{
+	struct snapshot snapshot;
+	int result = snapshot_decode(record, size, &snapshot), no_fd;
+
+	if (result < 0)
+		return result;
+
+	uint64_t time_ns = snapshot.header.time_ns;
+
+	/* The code that it ran may have been mapped a moment before. One answer covers the whole batch. */
+	if (time_ns > worker->synced_ns)
+		result = ask(worker, CHANNEL_SYNC, &time_ns, WIRE_BIT(CHANNEL_SYNCED), &no_fd);
+	if (result < 0 || (result = spaces_advance(&worker->spaces, time_ns)) < 0)
+		return result;
+	return tally_add(&worker->tally, &snapshot, spaces_find(&worker->spaces, snapshot.header.pid));
+}
+
+static int on_record(void *context, void *record, size_t size)
+{
+	struct worker *worker = context;
+	const struct kernel_name_record *name = record;
+
+	if (size == sizeof(*name) && name->kind == RECORD_KERNEL_NAME)
+		return sites_add_kernel_name(&worker->sites, name->id, name->name, sizeof(name->name));
+	return add_sample(worker, record, size);
+}
+
+static int take_batch(struct worker *worker)
+{
+	/* Any sample from before a change that we already know of is in this batch. */
+	uint64_t settled_ns = worker->newest_change_ns;
+	int result = ring_buffer__consume(worker->ring);
+
+	return result < 0 ? result : spaces_advance(&worker->spaces, settled_ns);
+}
+
+static int collect(struct worker *worker)
+{
+	int result = 0, no_fd;
+
+	while (result >= 0 && !worker->window_closed) {
+		struct pollfd watched[] = { { worker->socket, POLLIN }, { worker->ring_fd, POLLIN } };
+
+		/* The ring is readable from its first sample on, but the probes wake us only when it fills
+		 * up. */
+		poll(watched, ARRAY_SIZE(watched), BATCH_MS);
+		if (watched[0].revents)
+			result = receive(worker, 0, &no_fd);
+		if (result >= 0)
+			result = take_batch(worker);
+	}
+	return result < 0 ? result : take_batch(worker);
+}
+
+static int confine(struct worker *worker, struct error *error)
+{
+	union channel_message message;
+	int result = channel_receive(worker->socket, WIRE_BIT(CHANNEL_RING), &message, &worker->ring_fd);
+
+	if (result < 0)
+		return error_set(error, result, "ptop's worker got no samples to read: %s",
+				 strerror(-result));
+	worker->ring = ring_buffer__new(worker->ring_fd, on_record, worker, NULL);
+	if (!worker->ring)
+		return error_set(error, -errno, "ptop's worker cannot map the sample ring: %m");
+	result = sandbox_enter() ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1);
+	if (result < 0)
+		return error_set(
+			error, result,
+			"ptop's worker cannot enter its sandbox (%s), so nothing can be captured: use a kernel built with CONFIG_SECCOMP_FILTER",
+			strerror(-result));
+	return 0;
+}
+
+/* The process ends when this returns, so nothing is freed but to lower the peak. */
+int worker_main(int socket, struct error *error)
+{
+	struct worker worker = {
+		.socket = socket,
+		.binaries = { .open_side_file = open_side_file, .context = &worker },
+		.sites.binaries = &worker.binaries,
+		.tally.sites = &worker.sites,
+	};
+	int result = confine(&worker, error);
+
+	if (result < 0)
+		return result;
+	result = collect(&worker);
+	if (result < 0)
+		return error_set(error, result, "ptop's worker cannot read its samples: %s",
+				 strerror(-result));
+	ring_buffer__free(worker.ring);
+	return output_send(PROTOCOL_FD, &worker.tally, &worker.totals, error);
+}
