@@ -94,6 +94,9 @@ static __always_inline bool submit_snapshot(void *context, __u32 pid)
 	__u32 size = sizeof(header) + 4 * sizeof(struct section) + kernel_size + state_size + current_size +
 		     earlier_size;
 
+	/* The verifier needs these bounds, which the compiler would otherwise prove and drop. */
+	barrier_var(kernel_size);
+	barrier_var(state_size);
 	if (kernel_size > sizeof(room->kernel_frames) || state_size > sizeof(room->user.state))
 		return false;
 	if (bpf_ringbuf_reserve_dynptr(&samples, size, 0, &record)) {
