@@ -54,13 +54,15 @@ static bool expand(const char *mangled, struct output *output)
 	return cplus_demangle_v3_callback(mangled, DMGL_NO_RECURSE_LIMIT, append, output) && output->length;
 }
 
-void demangle(const char *symbol, char out[SYMBOL_NAME_SIZE])
+bool demangle(const char *symbol, char out[SYMBOL_NAME_SIZE])
 {
 	char bare[SYMBOL_NAME_SIZE];
 	size_t length = MIN(length_without_clone_marks(symbol), sizeof(bare) - 1);
 
 	memcpy(bare, symbol, length);
 	bare[length] = '\0';
-	if (bare[0] != '_' || !expand(bare, &(struct output){ out }))
-		memcpy(out, bare, length + 1);
+	if (bare[0] == '_' && expand(bare, &(struct output){ out }))
+		return true;
+	memcpy(out, bare, length + 1);
+	return false;
 }

@@ -28,7 +28,10 @@ struct scope {
 struct site {
 	uint64_t address;
 	uint64_t function_start; /* from the unwind table, or 0 */
-	uint64_t unit;		 /* one more than the offset of the DWARF unit that covers it, or 0 */
+	union {
+		uint64_t unit; /* one more than the offset of the DWARF unit that covers it, or 0 */
+		size_t origin; /* for the sites that plt.c makes for itself */
+	};
 	struct source_line source;
 	uint32_t scope; /* the innermost, or 0 */
 	uint32_t symbol;
@@ -85,3 +88,21 @@ static inline struct site *sites_from(struct site *sites, struct site *end, uint
 #define lookup_for_range(site, lookup, low, high)                                 \
 	for (struct site *site = sites_from((lookup)->sites, (lookup)->end, low); \
 	     site < (lookup)->end && site->address < (high) && lookup_spend(lookup, 1); site++)
+
+static inline bool site_is_open(const struct site *site)
+{
+	return !site->is_settled;
+}
+
+static inline bool site_needs_symbol(const struct site *site)
+{
+	return !site->symbol && !site->is_settled;
+}
+
+static inline bool lookup_any(const struct lookup *lookup, bool (*test)(const struct site *site))
+{
+	lookup_for_each(site, lookup)
+		if (test(site))
+			return true;
+	return false;
+}

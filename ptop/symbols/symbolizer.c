@@ -4,25 +4,9 @@
 #include <stdio.h>
 
 #include "ptop/symbols/demangle.h"
-#include "ptop/symbols/eh_frame.h"
 #include "ptop/symbols/gopclntab.h"
 #include "ptop/symbols/module_internal.h"
-#include "ptop/symbols/symtab.h"
-
-static bool is_all_settled(const struct lookup *lookup)
-{
-	lookup_for_each(site, lookup)
-		if (!site->is_settled)
-			return false;
-	return true;
-}
-
-static void symbolize_native(struct module *module, struct lookup *lookup)
-{
-	eh_frame_find_starts(module->file, lookup);
-	symtab_symbolize(module->file, ".dynsym", lookup, lookup->sites, lookup->end);
-	symtab_symbolize(module->file, ".symtab", lookup, lookup->sites, lookup->end);
-}
+#include "ptop/symbols/native.h"
 
 static void symbolize(struct module *module, struct lookup *lookup)
 {
@@ -32,8 +16,8 @@ static void symbolize(struct module *module, struct lookup *lookup)
 		gopclntab_symbolize(module->gopclntab, lookup);
 	else if (module->gopclntab_status != -ENOENT)
 		lookup_warn(lookup, "its Go function table is damaged or older than Go 1.18");
-	if (!is_all_settled(lookup))
-		symbolize_native(module, lookup);
+	if (lookup_any(lookup, site_is_open))
+		native_symbolize(module, lookup);
 	if (lookup->is_out_of_memory || lookup->steps_left <= 0)
 		lookup_warn(lookup, "its names do not fit in memory; some are missing");
 }

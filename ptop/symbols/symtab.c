@@ -87,10 +87,9 @@ static void offer(struct sweep *sweep, const Elf64_Sym *symbol)
 	}
 }
 
-void symtab_symbolize(struct elf_file *file, const char *section_name, struct lookup *lookup,
-		      struct site *sites, struct site *end)
+static void sweep_table(struct elf_file *file, const Elf64_Shdr *table, struct lookup *lookup,
+			struct site *sites, struct site *end)
 {
-	const Elf64_Shdr *table = elf_file_section(file, section_name);
 	const union elf_record *record;
 	struct elf_records records;
 
@@ -116,4 +115,10 @@ void symtab_symbolize(struct elf_file *file, const char *section_name, struct lo
 		lookup_warn(lookup, "its symbol table is cut short; some names are missing");
 	for (struct site *site = sites; site < end; site++)
 		site->symbol = site->symbol ?: best[site - sites].name;
+}
+
+void symtab_symbolize(struct elf_file *file, struct lookup *lookup, struct site *sites, struct site *end)
+{
+	sweep_table(file, elf_file_section(file, ".dynsym"), lookup, sites, end);
+	sweep_table(file, elf_file_section(file, ".symtab"), lookup, sites, end);
 }

@@ -4,15 +4,11 @@
 #include "ptop/symbols/elf_file.h"
 #include "ptop/symbols/lookup.h"
 
-/* Whether a site has yet to get a symbol. */
-static inline bool site_needs_symbol(const struct site *site)
-{
-	return !site->symbol && !site->is_settled;
-}
-
-/* Gives the sites that need a symbol the one that covers them, in one pass over the named table, if any. */
-void symtab_symbolize(struct elf_file *file, const char *section_name, struct lookup *lookup,
-		      struct site *sites, struct site *end);
+/*
+ * Gives the sites that need a symbol the one that covers them, in one pass over each table. Exported names
+ * come first, so that stripping renames nothing.
+ */
+void symtab_symbolize(struct elf_file *file, struct lookup *lookup, struct site *sites, struct site *end);
 
 /* The name of a symbol of `table`, without its version, or 0. */
 uint32_t symtab_name(struct elf_file *file, const Elf64_Shdr *table, const Elf64_Sym *symbol,
