@@ -4,9 +4,11 @@
 #include "witness/cli/cli.h"
 
 extern const struct subcommand report_subcommand;
+extern const struct subcommand diff_subcommand;
 
 static const struct subcommand *const subcommands[] = {
 	&report_subcommand,
+	&diff_subcommand,
 	NULL,
 };
 

@@ -14,6 +14,9 @@ struct diff_input {
 /* The result is the JSON that `witness diff --json` prints; every other rendering is made from it. */
 int diff_compare(const struct diff_input *input, json_t **ret, struct error *error);
 
+/* For refusing a bad `own_pattern` before any work is done. */
+int diff_check_pattern(const char *own_pattern, struct error *error);
+
 /* An inconclusive result for when the caller knows that no comparison is sound. NULL without memory. */
 json_t *diff_inconclusive(const char *reason);
 

@@ -1,0 +1,25 @@
+/*
+ * Which frames work is charged to. An owner is a first-party frame that both sides have in that place, so
+ * a function that was inlined, split off or renamed leaves its work with its caller on both sides.
+ */
+#pragma once
+
+#include "witness/diff/table.h"
+
+/* Settles each frame's origin and each stack's owners. Returns 1 if no first-party code was found, or 0. */
+int owners_assign(struct table *table);
+
+/* Whether one side has next to nothing of what the other has. */
+static inline bool is_one_sided(const double share[SIDE_COUNT])
+{
+	return MIN(share[BASE], share[HEAD]) <= MAX(share[BASE], share[HEAD]) / 10;
+}
+
+/* The nearest owner above that position, or NO_FRAME. */
+static inline uint32_t owner_above(const struct stack *stack, size_t position)
+{
+	while (position-- > 0)
+		if (stack->owners[position])
+			return stack->frames[position];
+	return NO_FRAME;
+}
