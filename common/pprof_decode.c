@@ -78,6 +78,8 @@ static inline uint64_t next_field(struct reader *in, struct reader *ret_body)
 {
 	uint64_t key = reader_varint(in), size;
 
+	if (key >> 3 == 0)
+		reader_fail(in);
 	switch (key & 7) {
 	case WIRE_BYTES:
 		size = reader_varint(in);
