@@ -31,7 +31,7 @@ say = @printf '  %-6s %s\n' $(1) $@; mkdir -p $(@D)
 Q = $(if $(V),,@)
 
 .PHONY: programs
-programs: $(BUILD)/witness $(if $(wildcard ptop/main.c),$(BUILD)/ptop)
+programs: $(BUILD)/witness $(BUILD)/ptop
 
 $(BUILD)/witness: $(call objects,$(WITNESS_SOURCES)) $(BUILD)/common.a
 	$(call say,LINK)

@@ -3,19 +3,27 @@ UNIT_PROGRAMS = $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/
 UNIT_SUPPORT = $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 sanitized = $(patsubst %.c,$(BUILD)/sanitized/%.o,$(1))
 # PYTEST_ARGS picks system tests, as in: make test-system PYTEST_ARGS='-k allowlist'
-PYTEST = env WITNESS_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 CI=$(CI) $(PYTHON) -m pytest -q
+PYTEST = env $(TEST_ENV) $(PYTHON) -m pytest -q
+TEST_ENV = WITNESS_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 CI=$(CI) GO_NEWEST=$(shell command -v $(GO_NEWEST))
+
+# Go's tables and runtime change between releases, so tests also run on a recent one when it can be had.
+GO_NEWEST_PREFIX = $(HOME)/.cache/witness/go
+GO_NEWEST ?= $(GO_NEWEST_PREFIX)/bin/go
 
 .PHONY: test test-unit test-system unit-programs test-needs
 test: test-unit test-system
 
-test-needs:
+test-needs: $(if $(shell command -v micromamba),$(GO_NEWEST))
 	@scripts/need build test
+
+$(GO_NEWEST_PREFIX)/bin/go:
+	micromamba create -y -q -p $(GO_NEWEST_PREFIX) -c conda-forge go-nocgo=1.26
 
 unit-programs: $(UNIT_PROGRAMS)
 
 test-unit: test-needs
 	@$(AGAIN) unit-programs
-	@status=0; for program in $(UNIT_PROGRAMS); do $$program || status=1; done; exit $$status
+	@status=0; for program in $(UNIT_PROGRAMS); do env $(TEST_ENV) $$program || status=1; done; exit $$status
 
 test-system: test-needs
 	@$(AGAIN) programs
