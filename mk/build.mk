@@ -2,7 +2,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH=$$PATH:/usr/sbin command -v bpftool)
 
-COMMON_PACKAGES = jansson libprotobuf-c libdeflate zlib
+COMMON_PACKAGES = jansson libprotobuf-c libdeflate
 WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl sqlite3 libpcre2-8 libsodium
 PTOP_PACKAGES = $(COMMON_PACKAGES) libbpf libdw libelf libcap libseccomp liblzma libzstd
 WITNESS_LIBS = $(shell pkg-config --libs $(WITNESS_PACKAGES)) -lm

@@ -168,7 +168,7 @@ def test_a_diff_shows_the_verdict_and_colours_by_share(page):
 
     old, new = page.save("old", folded(0, 3000)), page.save("new", folded(1, 8000))
     page.open("diff", "--base", old, "--head", new)
-    assert page.find(".badge").text == "regressed"
+    assert "parse" in page.find("h1.regressed").text
     assert page.texts("tbody tr:first-child td")[:4] == ["parse", "20.00%", "40.00%", "+20.00"]
     red, _, blue, _ = page.colour_at(0.35, 2)
     assert red > blue + 50
@@ -178,3 +178,11 @@ def test_a_diff_shows_the_verdict_and_colours_by_share(page):
     assert page.name_at(0.35, 2) == "render"
     page.browser.find_element(By.XPATH, "//ol//button[.='parse']").click()
     assert page.find(".found").text == "Matched: 20.00% (3,000) → 40.00% (8,000), +20.00 points"
+
+
+def test_a_skipped_axis_is_named_and_not_drawn(page):
+    old = page.save("old", pprof({("f",): [5000]}, ["cpu_samples/count"]))
+    new = page.save("new", pprof({("f",): [5000, 1]}, ["cpu_samples/count", "<b>locks/count"]))
+    page.open("diff", "--base", old, "--head", new)
+    assert any(note.startswith("Skipped <b>locks: ") for note in page.texts(".notes li"))
+    assert page.texts("[name=axis] option") == ["cpu"]

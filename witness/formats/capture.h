@@ -21,7 +21,7 @@ struct capture_axis {
 
 struct capture {
 	char *source;			  /* what to call it in messages */
-	json_t *meta;			  /* capture.json; docs/formats.md lists the keys */
+	json_t *meta;			  /* capture.json; docs/capture.md lists the keys */
 	vec_of(struct capture_axis) axes; /* those that were measured */
 };
 
