@@ -3,13 +3,15 @@
 #include "common/base.h"
 #include "witness/cli/cli.h"
 
+extern const struct subcommand capture_subcommand;
 extern const struct subcommand report_subcommand;
 extern const struct subcommand diff_subcommand;
+extern const struct subcommand history_subcommand;
+extern const struct subcommand doctor_subcommand;
 
 static const struct subcommand *const subcommands[] = {
-	&report_subcommand,
-	&diff_subcommand,
-	NULL,
+	&capture_subcommand, &report_subcommand, &diff_subcommand,
+	&history_subcommand, &doctor_subcommand, NULL,
 };
 
 static void print_overview(FILE *out)

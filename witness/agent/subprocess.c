@@ -1,0 +1,75 @@
+#include "witness/agent/subprocess.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+int subprocess_prepare_parent(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return -errno;
+	signal(SIGCHLD, SIG_DFL);
+	return 0;
+}
+
+int subprocess_adopt(struct subprocess *child, pid_t pid)
+{
+	int pidfd = pidfd_open(pid, 0);
+
+	if (pidfd < 0) {
+		int result = -errno;
+
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, 0);
+		return result;
+	}
+	*child = (struct subprocess){ .pid = pid, .pidfd = pidfd };
+	return 0;
+}
+
+void subprocess_signal(const struct subprocess *child, int signal)
+{
+	pidfd_send_signal(child->pidfd, signal, NULL, 0);
+}
+
+bool subprocess_has_ended(const struct subprocess *child)
+{
+	return child->pidfd < 0 || poll_until(&(struct pollfd){ child->pidfd, POLLIN }, 1, 0) == 0;
+}
+
+void subprocess_reap(struct subprocess *child)
+{
+	if (child->pidfd < 0)
+		return;
+	subprocess_signal(child, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(child->pid, &child->status, 0));
+	close_fd(&child->pidfd);
+}
+
+const char *subprocess_fate(const struct subprocess *child)
+{
+	static _Thread_local char text[48];
+
+	if (WIFEXITED(child->status))
+		snprintf(text, sizeof(text), "exited with status %d", WEXITSTATUS(child->status));
+	else if (sigabbrev_np(WTERMSIG(child->status)))
+		snprintf(text, sizeof(text), "was killed by SIG%s", sigabbrev_np(WTERMSIG(child->status)));
+	else
+		snprintf(text, sizeof(text), "was killed by signal %d", WTERMSIG(child->status));
+	return text;
+}
+
+int poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
+{
+	int ready;
+
+	do {
+		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+		ready = poll(fds, count, deadline_ns > now_ns ? howmany(deadline_ns - now_ns, NS_PER_MS) : 0);
+	} while (ready < 0 && errno == EINTR);
+	return ready < 0 ? -errno : ready ? 0 : -ETIMEDOUT;
+}

@@ -1,0 +1,33 @@
+/* A process that witness started, held by pidfd so that no signal can reach another. */
+#pragma once
+
+#include <poll.h>
+
+#include "common/base.h"
+
+struct subprocess {
+	pid_t pid;
+	int pidfd;  /* readable once it has ended; -1 before it starts and after it is reaped */
+	int status; /* as from wait(), once reaped */
+};
+
+/*
+ * Undoes what a careless parent leaves behind: closed standard descriptors, whose numbers our own files
+ * would take, and an ignored SIGCHLD, which discards exit statuses. Call it before opening anything.
+ */
+int subprocess_prepare_parent(void);
+
+/* Takes hold of a new child, and kills it if that fails. */
+int subprocess_adopt(struct subprocess *child, pid_t pid);
+
+void subprocess_signal(const struct subprocess *child, int signal);
+bool subprocess_has_ended(const struct subprocess *child);
+
+/* Kills the child if it still runs, and reaps it. Does nothing the second time. */
+void subprocess_reap(struct subprocess *child);
+
+/* "exited with status 3" or "was killed by SIGKILL". Valid until this thread's next call. */
+const char *subprocess_fate(const struct subprocess *child);
+
+/* poll() until a time on CLOCK_MONOTONIC. Returns 0, or -ETIMEDOUT when nothing is ready by then. */
+int poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns);

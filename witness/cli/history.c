@@ -1,0 +1,123 @@
+#include "witness/store/history.h"
+
+#include <stdio.h>
+
+#include "common/text.h"
+#include "witness/cli/cli.h"
+
+#define CELL_SIZE 320
+
+enum {
+	COLUMN_COUNT = 9
+};
+
+static const char *const columns[COLUMN_COUNT][2] = {
+	{ "ID", "id" },
+	{ "STARTED", "started_at" },
+	{ "WORKLOAD", "workload" },
+	{ "ENV", "env" },
+	{ "VERSION", "version" },
+	{ "KIND", "kind" },
+	{ "SECONDS", "duration_sec" },
+	{ "BASELINE", "baseline" },
+	{ "VERDICT", "verdict" },
+};
+
+static const char *cell_text(char cell[CELL_SIZE], const json_t *value)
+{
+	if (json_is_number(value))
+		snprintf(cell, CELL_SIZE, "%.*f", json_is_real(value), json_number_value(value));
+	else if (json_string_length(value))
+		text_clean(cell, CELL_SIZE, json_string_value(value), json_string_length(value));
+	else
+		return "-";
+	return cell;
+}
+
+/* The header, for a NULL capture. */
+static void print_row(const json_t *capture, const size_t *widths)
+{
+	const json_t *finding =
+		json_array_get(json_object_get(json_object_get(capture, "diff"), "findings"), 0);
+	char cell[CELL_SIZE];
+
+	for (size_t i = 0; i < COLUMN_COUNT; i++)
+		printf("%-*s", i + 1 < COLUMN_COUNT ? (int)widths[i] + 2 : 0,
+		       capture ? cell_text(cell, json_object_get(capture, columns[i][1])) : columns[i][0]);
+	if (finding)
+		printf(": %s", cell_text(cell, json_object_get(finding, "function")));
+	putchar('\n');
+}
+
+static void print_table(const json_t *captures)
+{
+	size_t widths[COLUMN_COUNT], index;
+	char cell[CELL_SIZE];
+	const json_t *capture;
+
+	for (size_t i = 0; i < COLUMN_COUNT; i++) {
+		widths[i] = strlen(columns[i][0]);
+		json_array_foreach(captures, index, capture)
+			widths[i] = MAX(widths[i],
+					strlen(cell_text(cell, json_object_get(capture, columns[i][1]))));
+	}
+	print_row(NULL, widths);
+	json_array_foreach(captures, index, capture)
+		print_row(capture, widths);
+}
+
+static int list(const char *directory, json_t **ret, struct error *error)
+{
+	auto_release(history_closep) struct history *history = NULL;
+
+	if (history_exists(directory))
+		return history_open(directory, &history, error) ?: history_list(history, ret, error);
+	*ret = json_array();
+	return 0;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "state-dir", required_argument, NULL, 's' },
+		{ "json", no_argument, NULL, 'j' },
+		{},
+	};
+	auto_json json_t *captures = NULL;
+	const char *state_dir = NULL;
+	char directory[PATH_MAX];
+	struct error error;
+	bool json = false;
+
+	for (int option; (option = cli_next_option(argc, argv, options)) != CLI_END;) {
+		if (option == CLI_REFUSED)
+			return STATUS_USAGE;
+		if (option == 's')
+			state_dir = optarg;
+		json |= option == 'j';
+	}
+	if (optind < argc)
+		return cli_bad_usage("unexpected argument '%s'", argv[optind]);
+	if (state_dir && !*state_dir)
+		return cli_bad_usage("--state-dir is empty");
+	if (history_choose_directory(state_dir, directory, &error) < 0 ||
+	    list(directory, &captures, &error) < 0)
+		return cli_fail(&error);
+	if (json)
+		cli_print_json(captures);
+	else if (json_array_size(captures))
+		print_table(captures);
+	else
+		cli_say("no captures in %s; 'witness capture --version V' adds one", directory);
+	return STATUS_DONE;
+}
+
+const struct subcommand history_subcommand = {
+	.name = "history",
+	.summary = "list the stored captures with their verdicts",
+	.help = "usage: witness history [--state-dir DIR] [--json]\n\n"
+		"  --state-dir DIR  where the history is (RUNNER_IDENTITY_DIR, else ~/.local/state/witness)\n"
+		"  --json           print each capture.json with its id, baseline, verdict and diff\n\n"
+		"Captures are listed oldest first. 'witness capture --version V' adds one.\n",
+	.run = run,
+};
