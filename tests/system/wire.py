@@ -1,69 +1,108 @@
 """A stand-in for witness that speaks to ptop directly, so that tests can ask for what witness never would.
 
-Run as a program, it sends one request and prints ptop's answer as JSON.
+`wire.py PTOP` asks for the self-check, which loads every probe, and lets ptop's own stderr through.
 """
-import json
 import os
 import socket
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 CAPTURE, CHECK, STOP, TARGET, PROBE, STARTED, PROGRESS, NOTE, PROFILE, AXIS, END, FAILED, CHECKED = range(13)
 KINDS = {"workload": 0, "pid": 1, "command": 2}
+ENDINGS = ["on_time", "stopped", "exited", "exec"]
 VERSION = 1
 PROTOCOL_FD = 3
+CPU_AXIS = 1
 
 
 def string(text):
     return struct.pack("<I", len(text.encode())) + text.encode()
 
 
-def capture_request(kind="pid", pid=0, workload="", allowlist="", warmup_ms=0, duration_ms=300, hz=97):
+def capture_request(kind="pid", pid=0, workload="", allowlist="", warmup_ms=0, duration_ms=300, hz=997):
     return (struct.pack("<BBII", VERSION, CAPTURE, KINDS[kind], pid) + string(workload) + string(allowlist)
-            + struct.pack("<IIII", warmup_ms, duration_ms, hz, 1))
+            + struct.pack("<IIII", warmup_ms, duration_ms, hz, CPU_AXIS))
 
 
-def spawn(ptop, env=None, close_stdio=False, stray_fds=()):
-    """Returns our end of the socket, and the process."""
-    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+class Conversation:
+    """Starts `command`, which must end by exec'ing ptop. `prepare` runs in the child, before the exec."""
 
-    def prepare():
-        os.dup2(theirs.fileno(), PROTOCOL_FD)
-        os.set_inheritable(PROTOCOL_FD, True)
-        for fd in stray_fds:
-            os.dup2(PROTOCOL_FD, fd)
-        if close_stdio:
-            os.closerange(0, 3)
+    def __init__(self, *command, prepare=lambda: None, **options):
+        self.connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.connection.settimeout(60)
+        self.frames = []
 
-    process = subprocess.Popen([ptop], env=env or {}, preexec_fn=prepare, close_fds=False)
-    theirs.close()
-    return ours, process
+        def hand_over():
+            os.dup2(theirs.fileno(), PROTOCOL_FD)
+            os.set_inheritable(PROTOCOL_FD, True)
+            prepare()
 
+        with theirs:
+            self.process = subprocess.Popen([str(word) for word in command], preexec_fn=hand_over,
+                                            close_fds=False, **options)
 
-def frames(connection):
-    """Yields (type, body) until ptop hangs up."""
-    while True:
-        try:
-            frame = connection.recv(1 << 16)
-        except ConnectionResetError:
-            continue
-        if not frame:
-            return
-        yield frame[1], frame[2:]
+    def __enter__(self):
+        return self
 
+    def __exit__(self, *_):
+        self.connection.close()
+        self.process.kill()
+        self.process.wait()
 
-def converse(ptop, request, **options):
-    connection, process = spawn(ptop, **options)
-    connection.send(request)
-    answer = list(frames(connection))
-    return {
-        "status": process.wait(),
-        "types": [kind for kind, _ in answer],
-        "failure": "".join(body[4:].decode() for kind, body in answer if kind == FAILED),
-        "profile": b"".join(body[8:] for kind, body in answer if kind == PROFILE).hex(),
-    }
+    def ask(self, **request):
+        self.connection.send(capture_request(**request))
+        return self
+
+    def read_until(self, wanted):
+        """Reads up to a frame of that type or, for None, until ptop hangs up."""
+        while True:
+            try:
+                frame = self.connection.recv(1 << 16)
+            except ConnectionResetError:
+                continue
+            if not frame:
+                assert wanted is None, f"ptop hung up: {self.failure}"
+                return self
+            self.frames.append((frame[1], frame[2:]))
+            if frame[1] == wanted:
+                return self
+
+    def stop(self):
+        self.connection.send(bytes([VERSION, STOP]))
+        return self
+
+    def finish(self):
+        """Returns ptop's exit status."""
+        return self.read_until(None).process.wait(60)
+
+    def bodies(self, wanted):
+        return [body for kind, body in self.frames if kind == wanted]
+
+    @property
+    def types(self):
+        return [kind for kind, _ in self.frames]
+
+    @property
+    def failure(self):
+        return "".join(body[4:].decode() for body in self.bodies(FAILED))
+
+    @property
+    def ending(self):
+        return ENDINGS[self.bodies(END)[0][0]]
+
+    @property
+    def profile(self):
+        return b"".join(body[8:] for body in self.bodies(PROFILE))
+
+    @property
+    def worker_pid(self):
+        pid = self.process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
 
 if __name__ == "__main__":
-    print(json.dumps(converse(sys.argv[1], capture_request(**json.loads(sys.argv[2])))))
+    with Conversation(sys.argv[1]) as conversation:
+        conversation.connection.send(bytes([VERSION, CHECK]))
+        sys.exit(conversation.finish())
