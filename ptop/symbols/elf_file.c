@@ -165,19 +165,22 @@ static void search_notes(struct elf_file *file, uint64_t offset, uint64_t size)
 		const uint8_t *name = reader_take(&in, roundup(name_size, 4)),
 			      *id = reader_take(&in, id_size);
 
-		if (!in.failed && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0)
-			build_id_to_text(file->build_id, id, id_size);
+		if (!in.failed && name_size == 4) {
+			if (type == NT_GNU_BUILD_ID && memcmp(name, "GNU", 4) == 0)
+				build_id_to_text(file->build_id, id, id_size);
+			file->has_go_note |= memcmp(name, "Go\0", 4) == 0;
+		}
 		reader_take(&in, -id_size % 4);
 	}
 }
 
 /* Debug files have no sound segments, and some programs have no sections. */
-static void find_build_id(struct elf_file *file)
+static void read_notes(struct elf_file *file)
 {
-	for (size_t i = 0; i < file->section_count && !file->build_id[0]; i++)
+	for (size_t i = 0; i < file->section_count; i++)
 		if (file->sections[i].sh_type == SHT_NOTE)
 			search_notes(file, file->sections[i].sh_offset, file->sections[i].sh_size);
-	for (size_t i = 0; i < file->segment_count && !file->build_id[0]; i++)
+	for (size_t i = 0; i < file->segment_count; i++)
 		if (file->segments[i].p_type == PT_NOTE)
 			search_notes(file, file->segments[i].p_offset, file->segments[i].p_filesz);
 }
@@ -229,7 +232,7 @@ static int open_file(int fd, const void *image, size_t size, struct elf_file **r
 	file->machine = header.e_machine;
 	file->segment_count = header.e_phnum;
 	file->has_damaged_sections = header.e_shnum && !read_sections(file, &header);
-	find_build_id(file);
+	read_notes(file);
 	if (fd >= 0) {
 		image = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 		if (image == MAP_FAILED)

@@ -25,6 +25,7 @@ struct elf_file {
 	char *section_names;
 	size_t section_names_size;
 	char build_id[BUILD_ID_TEXT_SIZE];
+	bool has_go_note;
 	struct cached_block *cache;
 };
 

@@ -3,6 +3,7 @@
 #define MAGIC_GO_1_18 0xfffffff0
 #define MAGIC_GO_1_20 0xfffffff1
 #define CANDIDATES_MAX 16
+#define SEGMENTS_SEARCHED_MAX 4
 #define SCAN_WORDS 4096
 /* Where in `rest` the list of text sections was before Go 1.26 put one more word ahead of it. */
 #define TEXT_SECTIONS_GO_1_20 18
@@ -92,15 +93,15 @@ static bool describe(struct elf_file *file, const struct moduledata *data, struc
 	return true;
 }
 
-static bool search_section(struct elf_file *file, const Elf64_Shdr *section, struct go_module *ret)
+static bool search(struct elf_file *file, uint64_t address, uint64_t size, struct go_module *ret)
 {
 	uint64_t words[SCAN_WORDS + sizeof(struct moduledata) / sizeof(uint64_t)];
 	size_t candidates = 0;
 
-	for (uint64_t at = 0; at < section->sh_size; at += SCAN_WORDS * sizeof(uint64_t)) {
+	for (uint64_t at = 0; at < size; at += SCAN_WORDS * sizeof(uint64_t)) {
 		memset(words, 0, sizeof(words));
-		if (!elf_file_read(file, section->sh_offset + at, words,
-				   MIN(sizeof(words), section->sh_size - at)))
+		if (!elf_file_read(file, elf_file_offset_of(file, address) + at, words,
+				   MIN(sizeof(words), size - at)))
 			return false;
 		for (size_t i = 0; i < SCAN_WORDS; i++) {
 			struct moduledata *data = (struct moduledata *)&words[i];
@@ -108,7 +109,7 @@ static bool search_section(struct elf_file *file, const Elf64_Shdr *section, str
 			if (!looks_like_moduledata(data))
 				continue;
 			if (!data->header && candidates++ < CANDIDATES_MAX)
-				relocate(file, section->sh_addr + at + i * sizeof(uint64_t), data);
+				relocate(file, address + at + i * sizeof(uint64_t), data);
 			if (describe(file, data, ret))
 				return true;
 		}
@@ -121,7 +122,19 @@ int go_module_find(struct elf_file *file, struct go_module *ret)
 	const Elf64_Shdr *section =
 		elf_file_section(file, ".go.module") ?: elf_file_section(file, ".noptrdata");
 
-	if (!section)
+	if (section)
+		return search(file, section->sh_addr, section->sh_size, ret) ? 0 : -EBADMSG;
+	if (!file->has_go_note)
 		return -ENOENT;
-	return search_section(file, section, ret) ? 0 : -EBADMSG;
+	/* Some strippers drop the section headers, and llvm-strip garbles their names. */
+	for (size_t i = 0, searched = 0; i < file->segment_count && searched < SEGMENTS_SEARCHED_MAX; i++) {
+		const Elf64_Phdr *segment = &file->segments[i];
+
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+			continue;
+		if (search(file, segment->p_vaddr, segment->p_filesz, ret))
+			return 0;
+		searched++;
+	}
+	return -EBADMSG;
 }

@@ -31,13 +31,20 @@ uint32_t symtab_name(struct elf_file *file, const Elf64_Shdr *table, const Elf64
 	return lookup_intern(lookup, name);
 }
 
-/* Assembly often leaves out the type. With neither type nor size, a symbol may be any label or marker. */
-static bool is_code(const Elf64_Sym *symbol)
+/*
+ * Assembly often leaves out the type and the size. So do labels and markers such as `etext`, so such a symbol
+ * counts only if it is global and in the full table, where the function's own would outrank a marker.
+ */
+static bool is_code(const Elf64_Shdr *table, const Elf64_Sym *symbol)
 {
 	int type = ELF64_ST_TYPE(symbol->st_info);
 
-	return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS &&
-	       (type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && symbol->st_size));
+	if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+		return false;
+	if (type == STT_NOTYPE)
+		return symbol->st_size ||
+		       (table->sh_type == SHT_SYMTAB && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL);
+	return type == STT_FUNC || type == STT_GNU_IFUNC;
 }
 
 /* Only the unwind table can tell how far a symbol with no size reaches. */
@@ -109,7 +116,7 @@ static void sweep_table(struct elf_file *file, const Elf64_Shdr *table, struct l
 	}
 	elf_records_start(&records, file, table);
 	while ((record = elf_records_next(&records)) && lookup_spend(lookup, 1))
-		if (record->symbol.st_value <= end[-1].address && is_code(&record->symbol))
+		if (record->symbol.st_value <= end[-1].address && is_code(table, &record->symbol))
 			offer(&sweep, &record->symbol);
 	if (records.left)
 		lookup_warn(lookup, "its symbol table is cut short; some names are missing");

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <libdeflate.h>
 #include <lzma.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 #define COMPRESSION_ZSTD 2	 /* newer than Debian 12's elf.h */
@@ -42,6 +43,8 @@ int unpack_section(struct reader in, size_t limit, struct buffer *ret)
 
 	if (!bytes)
 		return -ENOMEM;
+	/* Page faults would otherwise take a quarter of the time. */
+	madvise(bytes - (uintptr_t)bytes % getpagesize(), size, MADV_HUGEPAGE);
 	if (type == ELFCOMPRESS_ZLIB ? !inflate_exactly(in, bytes, size)
 				     : ZSTD_decompress(bytes, size, in.at, reader_left(&in)) != size)
 		return -EBADMSG;
