@@ -10,6 +10,9 @@
 
 #define ARCH_SP 7
 #define ARCH_GOROUTINE_REGISTER 14
+/* In a signal frame, which is 16-aligned: where ucontext_t has the alternate stack and the interrupted sp. */
+#define ARCH_SIGNAL_STACK_AT 16
+#define ARCH_SIGNAL_SP_AT 160
 #define ARCH_RED_ZONE 128     /* a leaf function's data may lie this far below sp */
 #define ARCH_GO_TLS_STEP (-8) /* thread-local slots run down from the thread pointer */
 

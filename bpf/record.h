@@ -51,9 +51,11 @@ struct user_state {
 	__u64 registers[USER_REGISTERS_MAX]; /* by DWARF number */
 	__u64 stack_top;		     /* where the thread's first frame began, or 0 */
 	__u64 goroutine_sp, goroutine_pc;    /* where the goroutine left off for a system stack, or 0 */
+	__u64 system_sp;		     /* where Go's next switch to the system stack lands, or 0 */
 	__u8 on_system_stack;
+	__u8 in_go_signal_handler;
 	__u8 newborn; /* it has not yet run an instruction */
-	__u8 padding[6];
+	__u8 padding[5];
 };
 
 /* The map of members, and the ring of changes to it, which the monitor reads. */
@@ -62,6 +64,7 @@ struct member {
 	__u32 counted;	     /* not until a command's first exec */
 	__s32 go_tls_offset; /* where Go keeps the running goroutine, from the thread pointer; 0 for its
 				default */
+	__u32 samples_without_go;
 };
 
 enum exec_policy {

@@ -7,22 +7,33 @@
 #define STACK_BYTES_MAX (STACK_CHUNKS_MAX * STACK_CHUNK)
 #define GUESSED_STACK_BYTES (64 * 1024)
 
+#define SIGNAL_FRAME_ALIGNMENT 16
+#define SIGNAL_FRAME_BYTES_MAX (16 * 1024)
+
 /* Go's runtime.g and runtime.m. Only m.curg has moved between releases. */
 #define G_STACK_LOW 0
 #define G_STACK_HIGH 8
+#define G_STACK_GUARD 16
 #define G_M 48
 #define G_SAVED_SP 56
 #define G_SAVED_PC 64
 #define M_G0 0
 #define M_CURG 184
 #define M_CURG_BEFORE_1_25 192
+#define GO_GUARD_BYTES_MAX 8192
 #define GO_TLS_SLOTS_MAX 1024
+#define SAMPLES_PER_GO_SEARCH 128
+
+/* stack_t */
+struct signal_stack {
+	__u64 low, flags, size;
+};
 
 struct span {
 	__u64 low, high;
 };
 
-/* A thread is on one stack, and may have come from another: a goroutine's, or its own before a signal. */
+/* A thread is on one stack, and may have come from another: Go's other kind, or its own before a signal. */
 struct user_snapshot {
 	struct user_state state;
 	struct span current, earlier;
@@ -36,13 +47,18 @@ static __always_inline __u64 user_word(__u64 address)
 	return word;
 }
 
-/* The thread record of `g`, or 0. It points at a goroutine that points back, which other data will not. */
+/* The thread record of `g`, or 0. It points at a goroutine that points back and has a guarded stack. */
 __noinline __u64 go_thread_of(__u64 g)
 {
 	__u64 m = g >= 4096 && g % 8 == 0 ? user_word(g + G_M) : 0;
 	__u64 g0 = m >= 4096 ? user_word(m + M_G0) : 0;
 
-	return g0 >= 4096 && user_word(g0 + G_M) == m ? m : 0;
+	if (g0 < 4096 || user_word(g0 + G_M) != m)
+		return 0;
+
+	__u64 low = user_word(g0 + G_STACK_LOW), guard = user_word(g0 + G_STACK_GUARD);
+
+	return guard > low && guard - low <= GO_GUARD_BYTES_MAX && guard < user_word(g0 + G_STACK_HIGH) ? m : 0;
 }
 
 struct tls_search {
@@ -53,16 +69,19 @@ struct tls_search {
 static long try_tls_slot(__u64 index, struct tls_search *search)
 {
 	__s64 offset = (__s64)(index + 1) * ARCH_GO_TLS_STEP;
+	__u64 g = user_word(search->thread_pointer + offset);
 
-	if (user_word(search->thread_pointer + offset) != search->g)
+	if (!go_thread_of(g))
 		return 0;
+	search->g = g;
 	search->offset = offset;
 	return 1;
 }
 
 /*
- * Go code keeps the running goroutine in a register, but the C that it calls does not. The thread-local
- * copy moves when that C has thread-locals of its own, so its place is learnt from the register.
+ * Go code keeps the running goroutine in a register, but the C that it calls does not. The thread-local copy
+ * moves when that C has thread-locals of its own. It is sought when the register shows that this is Go, and
+ * now and then in any process, since one may stay in C throughout.
  */
 __noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_register)
 {
@@ -72,58 +91,89 @@ __noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_reg
 		return 0;
 
 	__u64 g = user_word(thread_pointer + (member->go_tls_offset ?: ARCH_GO_TLS_STEP));
-	struct tls_search search = { thread_pointer, in_register };
+	struct tls_search search = { thread_pointer };
 
 	if (go_thread_of(g))
 		return g;
-	if (!go_thread_of(in_register))
+	if (go_thread_of(in_register))
+		search.g = in_register;
+	else if (member->go_tls_offset || member->samples_without_go++ % SAMPLES_PER_GO_SEARCH)
 		return 0;
 	bpf_loop(GO_TLS_SLOTS_MAX, try_tls_slot, &search, 0);
 	if (search.offset)
 		member->go_tls_offset = search.offset;
-	return in_register;
+	return search.g;
 }
 
-static __always_inline bool is_on_stack_of(__u64 g, __u64 sp)
+/* The goroutine that the thread works for, or 0. */
+__noinline __u64 user_goroutine(__u64 m)
 {
-	return sp >= user_word(g + G_STACK_LOW) && sp < user_word(g + G_STACK_HIGH);
+	__u64 g = user_word(m + M_CURG);
+
+	if (user_word(g + G_M) != m)
+		g = user_word(m + M_CURG_BEFORE_1_25);
+	return user_word(g + G_M) == m ? g : 0;
 }
 
-/* Narrows the bounds when this is a Go thread. */
-__noinline int bound_go_stacks(struct user_snapshot *snapshot, __u64 g)
+/* Narrows the bounds for a Go thread. It leaves those of a stack that the C library made, ending at `top`. */
+__noinline int bound_go_stacks(struct user_snapshot *snapshot, __u64 g, __u64 thread_pointer, __u64 top)
 {
 	if (!snapshot)
 		return 0;
 
 	__u64 sp = snapshot->state.registers[ARCH_SP], m = user_word(g + G_M), g0 = user_word(m + M_G0);
-	__u64 user = user_word(m + M_CURG);
+	__u64 user = user_goroutine(m), low = user_word(user + G_STACK_LOW), high = user_word(user + G_STACK_HIGH);
+	/* Without cgo, Go keeps its thread-locals in the thread record. */
+	bool has_c = thread_pointer - m > M_CURG_BEFORE_1_25;
 
-	if (user_word(user + G_M) != m)
-		user = user_word(m + M_CURG_BEFORE_1_25);
-	if (user_word(user + G_M) != m)
-		user = 0;
-	if (user && is_on_stack_of(user, sp)) {
-		snapshot->current.high = user_word(user + G_STACK_HIGH);
+	snapshot->state.system_sp = user_word(g0 + G_SAVED_SP);
+	if (sp >= low && sp < high) {
+		snapshot->current.high = high;
+		/* It may be in a callback from C. */
+		if (has_c && top - snapshot->state.system_sp <= STACK_BYTES_MAX)
+			snapshot->earlier = (struct span){ snapshot->state.system_sp, top };
 		return 0;
 	}
-
-	/* On a stack that the C library made, the first few frames lie above the bound that Go recorded. */
-	if (is_on_stack_of(g0, sp))
-		snapshot->current.high = user_word(g0 + G_STACK_HIGH) + STACK_CHUNK;
+	if (!has_c)
+		snapshot->current.high = user_word(g0 + G_STACK_HIGH);
 	snapshot->state.on_system_stack = true;
-	if (!user)
-		return 0;
 	snapshot->state.goroutine_sp = user_word(user + G_SAVED_SP);
 	snapshot->state.goroutine_pc = user_word(user + G_SAVED_PC);
 
 	/* A vDSO call changes stacks without saving sp or changing goroutines. */
-	__u64 low = g == user ? user_word(user + G_STACK_LOW) : snapshot->state.goroutine_sp;
-	__u64 high = user_word(user + G_STACK_HIGH);
-
-	if (g == user && high - low > GUESSED_STACK_BYTES)
-		low = high - GUESSED_STACK_BYTES;
-	snapshot->earlier = (struct span){ low, high };
+	if (g != user)
+		low = snapshot->state.goroutine_sp;
+	else if (high - low > STACK_BYTES_MAX)
+		low = high - STACK_BYTES_MAX;
+	if (low)
+		snapshot->earlier = (struct span){ low, high };
 	return 0;
+}
+
+struct signal_search {
+	__u64 stack_low, stack_high, interrupted_sp;
+};
+
+static long try_signal_frame(__u64 index, struct signal_search *search)
+{
+	__u64 frame = (search->stack_high & -SIGNAL_FRAME_ALIGNMENT) - ARCH_SIGNAL_SP_AT -
+		      index * SIGNAL_FRAME_ALIGNMENT;
+
+	if (user_word(frame + ARCH_SIGNAL_STACK_AT) != search->stack_low ||
+	    user_word(frame + ARCH_SIGNAL_STACK_AT + offsetof(struct signal_stack, size)) !=
+		    search->stack_high - search->stack_low)
+		return 0;
+	search->interrupted_sp = user_word(frame + ARCH_SIGNAL_SP_AT);
+	return 1;
+}
+
+/* The first frame on an alternate stack lies under the vector registers, whose size varies. Or 0. */
+__noinline __u64 sp_before_signal(__u64 stack_low, __u64 stack_high)
+{
+	struct signal_search search = { stack_low, stack_high };
+
+	bpf_loop(SIGNAL_FRAME_BYTES_MAX / SIGNAL_FRAME_ALIGNMENT, try_signal_frame, &search, 0);
+	return search.interrupted_sp;
 }
 
 static long note_area_end(struct task_struct *task, struct vm_area_struct *area, __u64 *end)
@@ -132,15 +182,29 @@ static long note_area_end(struct task_struct *task, struct vm_area_struct *area,
 	return 0;
 }
 
-/* For a stack that is very deep, or that is a coroutine's, whose end nobody records. */
-__noinline __u64 guess_stack_end(__u64 sp, __u64 thread_top)
+/* The thread's own stack may be very deep, and nobody records the end of a coroutine's. */
+__noinline __u64 stack_end(__u64 sp, __u64 thread_top)
 {
 	__u64 area_end = ~0ULL, guess = sp + GUESSED_STACK_BYTES;
 
+	if (thread_top - sp <= STACK_BYTES_MAX)
+		return thread_top;
 	bpf_find_vma(bpf_get_current_task_btf(), sp, note_area_end, &area_end, 0);
 	if (thread_top > sp && thread_top <= area_end)
 		return thread_top;
 	return guess < area_end ? guess : area_end;
+}
+
+/* The C libraries put a new thread's thread pointer just above its stack. */
+__noinline __u64 thread_stack_top(__u64 sp)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 thread_pointer = arch_thread_pointer(task), main_top = task->mm->start_stack + sizeof(__u64);
+
+	/* A process that a thread forked goes on with that thread's stack. */
+	if (task->pid != task->tgid || (main_top - sp > STACK_BYTES_MAX && thread_pointer - sp <= STACK_BYTES_MAX))
+		return thread_pointer;
+	return main_top;
 }
 
 /* Fills in the registers and both spans. Global, so that its many paths join before the copying starts. */
@@ -153,28 +217,23 @@ __noinline int bound_stacks(struct user_snapshot *snapshot, __u32 pid)
 	__builtin_memset(snapshot, 0, sizeof(*snapshot));
 	arch_read_registers(task, &snapshot->state);
 
-	/* The C libraries put a new thread's thread pointer just above its stack. */
 	__u64 sp = snapshot->state.registers[ARCH_SP], thread_pointer = arch_thread_pointer(task);
-	__u64 main_top = task->mm->start_stack + sizeof(__u64);
-	__u64 top = task->pid == task->tgid ? main_top : thread_pointer;
 	__u64 g = running_goroutine(pid, thread_pointer, snapshot->state.registers[ARCH_GOROUTINE_REGISTER]);
+	struct span *own = &snapshot->current;
 
-	snapshot->current.low = sp - ARCH_RED_ZONE;
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
-		snapshot->current.high = task->sas_ss_sp + task->sas_ss_size;
-		if (!g)
-			snapshot->earlier = (struct span){ top - GUESSED_STACK_BYTES, top };
-		return 0;
+		*own = (struct span){ sp - ARCH_RED_ZONE, task->sas_ss_sp + task->sas_ss_size };
+		snapshot->state.in_go_signal_handler = g != 0;
+		sp = g ? 0 : sp_before_signal(task->sas_ss_sp, own->high);
+		if (!sp)
+			return 0;
+		own = &snapshot->earlier;
 	}
+	own->low = sp - ARCH_RED_ZONE;
+	snapshot->state.stack_top = thread_stack_top(sp);
 	if (g)
-		bound_go_stacks(snapshot, g);
-	if (snapshot->current.high)
-		return 0;
-
-	/* A process that a thread forked goes on with that thread's stack. */
-	if (top - sp > STACK_BYTES_MAX && thread_pointer - sp <= STACK_BYTES_MAX)
-		top = thread_pointer;
-	snapshot->state.stack_top = top;
-	snapshot->current.high = top - sp <= STACK_BYTES_MAX ? top : guess_stack_end(sp, top);
+		bound_go_stacks(snapshot, g, thread_pointer, snapshot->state.stack_top);
+	if (!own->high)
+		own->high = stack_end(sp, snapshot->state.stack_top);
 	return 0;
 }

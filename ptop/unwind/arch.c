@@ -52,12 +52,52 @@ bool arch_step_signal_return(const struct snapshot *snapshot, struct registers *
 	return true;
 }
 
-bool arch_is_signal_return(const uint8_t *code, size_t size)
+bool arch_step_go_c_call(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta)
+{
+	/* Before Go 1.21 it has no frame, and keeps the old sp here. */
+	const uint64_t saved_at = 40;
+	uint64_t old_sp;
+
+	if (sp_delta)
+		return arch_step_frame_pointer(snapshot, registers);
+	return snapshot_read(snapshot, registers->values[ARCH_SP] + saved_at, &old_sp) &&
+	       return_from(snapshot, registers, old_sp);
+}
+
+bool arch_go_has_realigned(const struct registers *registers, uint32_t sp_delta)
+{
+	const uint64_t *values = registers->values, old_sp = values[ARCH_FP] + WORD - sp_delta;
+	enum { RBX = 3, R12 = 12 };
+
+	return values[RBX] == old_sp || values[R12] == old_sp;
+}
+
+static bool has_code(const uint8_t *code, size_t size, const uint8_t *wanted, size_t wanted_size)
+{
+	return size >= wanted_size && memcmp(code, wanted, wanted_size) == 0;
+}
+
+bool arch_is_in_signal_return(const uint8_t *image, size_t size, size_t offset)
 {
 	/* mov $SYS_rt_sigreturn, %rax; syscall */
 	static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t boundaries[] = { 0, 7, 9 };
 
-	return size >= sizeof(sigreturn) && memcmp(code, sigreturn, sizeof(sigreturn)) == 0;
+	for (size_t i = 0; i < ARRAY_SIZE(boundaries) && boundaries[i] <= offset; i++) {
+		size_t start = offset - boundaries[i];
+
+		if (has_code(image + start, size - start, sigreturn, sizeof(sigreturn)))
+			return true;
+	}
+	return false;
+}
+
+bool arch_is_coroutine_exit(const uint8_t *code, size_t size)
+{
+	/* glibc's __start_context: endbr64, in some builds; mov %rbx, %rsp */
+	static const uint8_t start[] = { 0xf3, 0x0f, 0x1e, 0xfa, 0x48, 0x89, 0xdc };
+
+	return has_code(code, size, start, sizeof(start)) || has_code(code, size, start + 4, sizeof(start) - 4);
 }
 
 /* The length of an instruction FF /2, from its ModRM and SIB bytes. */

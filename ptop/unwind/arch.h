@@ -20,6 +20,8 @@
 	}
 #define ARCH_PRESERVED_COUNT 7
 #define ARCH_CALL_SIZE_MAX 7
+/* How much of the system stack Go takes before it calls C. */
+#define ARCH_GO_C_CALL_BYTES_MAX 80
 
 #else
 #error "This processor is not supported."
@@ -42,7 +44,16 @@ bool arch_step_go(const struct snapshot *snapshot, struct registers *registers, 
 /* From the code to which a signal handler returns, to the code that the signal interrupted. */
 bool arch_step_signal_return(const struct snapshot *snapshot, struct registers *registers);
 
-bool arch_is_signal_return(const uint8_t *code, size_t size);
+/* For Go's way into C, when it was on the system stack already and only realigned it. */
+bool arch_step_go_c_call(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta);
+
+/* For a Go function that keeps its old sp in a register while it moves it: whether it has come that far. */
+bool arch_go_has_realigned(const struct registers *registers, uint32_t sp_delta);
+
+/* Whether `offset` is in, or just past, the code to which a signal handler returns. */
+bool arch_is_in_signal_return(const uint8_t *image, size_t size, size_t offset);
+/* Whether this is the code to which a function that makecontext() started returns. */
+bool arch_is_coroutine_exit(const uint8_t *code, size_t size);
 
 /* Whether these bytes end in a call instruction. */
 bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX]);

@@ -8,7 +8,9 @@
 enum rule_kind {
 	RULE_UNKNOWN_CODE, /* in no file that we have, as a JIT's is: only frame pointers can help */
 	RULE_NONE,	   /* in a file that says nothing of it */
+	RULE_NOT_CALLED,   /* no call returns here, so whatever led to it was wrong */
 	RULE_ROOT,
+	RULE_COROUTINE_ROOT, /* the same, but returned to without a call */
 	RULE_OFFSETS,	 /* nearly all call frame information */
 	RULE_EXPRESSION, /* the rest of it */
 	RULE_SIGNAL_RETURN,
@@ -20,7 +22,10 @@ enum go_role {
 	GO_PLAIN,
 	GO_PLACEHOLDER, /* stands for the point at which a goroutine left its stack; not a real frame */
 	GO_SWITCHES,	/* runs its callee on the system stack */
-	GO_GROWS_STACK, /* the same, but its callee may move on to another goroutine */
+	GO_CALLS_C,	/* the same, and realigns that stack */
+	GO_CALLED_BACK, /* is called by C on the system stack, and runs its callee on the goroutine's */
+	GO_LEAVES,	/* gives the thread up to the scheduler */
+	GO_GROWS_STACK, /* switches, but its callee may move on to another goroutine */
 	GO_SCHEDULES,	/* that is what it then calls */
 	GO_REALIGNS,	/* moves sp in a way that only its frame pointer undoes */
 	GO_INTERRUPTS,	/* its caller did not call it, but was stopped at that instruction */

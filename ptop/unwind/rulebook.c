@@ -13,21 +13,23 @@ static const struct {
 	const char *name;
 	enum rule_kind kind;
 	enum go_role role;
+	bool writes_sp; /* which tells it from the wrapper that has the same name */
 } go_runtime[] = {
 	/* From these on, the work is the scheduler's or a signal handler's, and no goroutine's. */
-	{ "runtime.mcall", RULE_ROOT },
 	{ "runtime.gogo", RULE_ROOT },
 	{ "gogo", RULE_ROOT },
 	{ "runtime.sigtramp", RULE_ROOT },
+	{ "runtime.sigreturn", RULE_ROOT },
+	{ "runtime.sigreturn__sigaction", RULE_ROOT },
+	{ "runtime.mcall", RULE_GO, GO_LEAVES, true },
 	{ "runtime.systemstack_switch", RULE_GO, GO_PLACEHOLDER },
-	{ "runtime.systemstack", RULE_GO, GO_SWITCHES },
-	{ "runtime.asmcgocall", RULE_GO, GO_SWITCHES },
-	{ "runtime.morestack", RULE_GO, GO_GROWS_STACK },
+	{ "runtime.systemstack", RULE_GO, GO_SWITCHES, true },
+	{ "runtime.asmcgocall", RULE_GO, GO_CALLS_C, true },
+	{ "runtime.cgocallback", RULE_GO, GO_CALLED_BACK, true },
+	{ "runtime.morestack", RULE_GO, GO_GROWS_STACK, true },
 	{ "runtime.schedule", RULE_GO, GO_SCHEDULES },
 	{ "runtime.asyncPreempt", RULE_GO, GO_INTERRUPTS },
 	{ "runtime.sigpanic", RULE_GO, GO_INTERRUPTS },
-	/* It writes sp, but leaves a sound frame on both stacks. */
-	{ "runtime.cgocallback", RULE_GO, GO_PLAIN },
 };
 
 struct rulebook rulebook_open(struct module *module)
@@ -69,12 +71,38 @@ static struct rule go_rule(const struct go_frame *frame)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(go_runtime); i++) {
-		if (equals(frame->name, go_runtime[i].name)) {
+		if (equals(frame->name, go_runtime[i].name) && frame->writes_sp >= go_runtime[i].writes_sp) {
 			rule.kind = go_runtime[i].kind;
 			rule.go_role = go_runtime[i].role;
 		}
 	}
 	return rule;
+}
+
+static bool follows_call(const struct rulebook *book, uint64_t offset)
+{
+	return offset >= ARCH_CALL_SIZE_MAX && arch_ends_in_call(book->image + offset - ARCH_CALL_SIZE_MAX);
+}
+
+/* `offset` is that of the next instruction to run. */
+static struct rule native_rule(struct rulebook *book, uint64_t address, uint64_t offset, bool is_call)
+{
+	struct rule rule = cfi_rule(book->cfi, address);
+
+	if (rule.is_signal_frame)
+		return rule;
+
+	/* The C library plants these two as return addresses, so the code before them is another function's. */
+	bool is_planted = is_call && !follows_call(book, offset);
+
+	if (!is_planted && rule.kind != RULE_NONE)
+		return rule;
+	rule_free(&rule);
+	if (arch_is_in_signal_return(book->image, book->size, offset))
+		return (struct rule){ .kind = RULE_SIGNAL_RETURN, .is_signal_frame = true };
+	if (is_planted && arch_is_coroutine_exit(book->image + offset, book->size - offset))
+		return (struct rule){ .kind = RULE_COROUTINE_ROOT };
+	return (struct rule){ .kind = is_planted ? RULE_NOT_CALLED : RULE_NONE };
 }
 
 struct rule rulebook_find(struct rulebook *book, uint64_t file_offset, bool is_call)
@@ -93,18 +121,5 @@ struct rule rulebook_find(struct rulebook *book, uint64_t file_offset, bool is_c
 	if (go && gopclntab_frame(go, address + is_call, &frame) == 0)
 		return go_rule(&frame);
 	count_lookup(book);
-
-	struct rule rule = cfi_rule(book->cfi, address);
-
-	if (rule.kind == RULE_NONE &&
-	    arch_is_signal_return(book->image + resume_offset, book->size - resume_offset))
-		return (struct rule){ .kind = RULE_SIGNAL_RETURN, .is_signal_frame = true };
-	return rule;
-}
-
-bool rulebook_has_call(struct rulebook *book, uint64_t file_offset)
-{
-	count_lookup(book);
-	return file_offset >= ARCH_CALL_SIZE_MAX && file_offset < book->size &&
-	       arch_ends_in_call(book->image + file_offset + 1 - ARCH_CALL_SIZE_MAX);
+	return native_rule(book, address, resume_offset, is_call);
 }

@@ -17,6 +17,3 @@ void rulebook_close(struct rulebook *book);
 
 /* For a return address, give the offset of the byte before it, which is inside the call. */
 struct rule rulebook_find(struct rulebook *book, uint64_t file_offset, bool is_call);
-
-/* Whether a call instruction ends with the byte at that offset. */
-bool rulebook_has_call(struct rulebook *book, uint64_t file_offset);

@@ -17,7 +17,9 @@ struct walk {
 	const struct unwind_code *code;
 	struct registers registers;
 	bool is_call;
+	/* Go's two stacks: where the walk goes on when it comes to a switch between them. */
 	bool on_system_stack, passed_scheduler;
+	uint64_t goroutine_sp, goroutine_pc, system_sp;
 };
 
 static enum step to_caller_if(bool stepped)
@@ -36,8 +38,7 @@ static bool try_guess(struct walk *walk, bool (*guess)(const struct snapshot *, 
 	if (!guess(walk->snapshot, &caller) || caller.values[ARCH_SP] <= walk->registers.values[ARCH_SP] ||
 	    code->find(code->context, caller.values[ARCH_PC], true, &rule) < 0)
 		return false;
-	if (!rule.is_signal_frame && (needs_call || rule.kind != RULE_UNKNOWN_CODE) &&
-	    !code->follows_call(code->context, caller.values[ARCH_PC]))
+	if (rule.kind == RULE_NOT_CALLED || (needs_call && rule.kind == RULE_UNKNOWN_CODE))
 		return false;
 	walk->registers = caller;
 	return true;
@@ -61,30 +62,82 @@ static enum step step_without_rule(struct walk *walk, const struct rule *rule)
 	return STEP_LOST;
 }
 
-static enum step resume_goroutine(struct walk *walk, const struct rule *rule)
+static enum step step_go_frame(struct walk *walk, const struct rule *rule)
 {
-	const struct user_state *user = &walk->snapshot->user;
+	return to_caller_if(arch_step_go(walk->snapshot, &walk->registers, rule->offset));
+}
 
-	if (rule->go_role == GO_GROWS_STACK && (walk->passed_scheduler || !user->goroutine_sp))
-		return STEP_AT_ROOT;
+static enum step resume_goroutine(struct walk *walk)
+{
 	walk->on_system_stack = false;
-	walk->registers.values[ARCH_SP] = user->goroutine_sp;
-	walk->registers.values[ARCH_PC] = user->goroutine_pc;
+	walk->registers.values[ARCH_SP] = walk->goroutine_sp;
+	walk->registers.values[ARCH_PC] = walk->goroutine_pc;
+	walk->goroutine_sp = walk->goroutine_pc = 0;
 	return STEP_TO_CALLER;
+}
+
+/* It has a frame on each stack. The goroutine's leads past the C code, and the other one into it. */
+static enum step step_callback(struct walk *walk, const struct rule *rule)
+{
+	uint64_t *values = walk->registers.values;
+
+	if (!walk->on_system_stack && walk->system_sp) {
+		if (step_go_frame(walk, rule) == STEP_LOST)
+			return STEP_LOST;
+		walk->goroutine_sp = values[ARCH_SP];
+		walk->goroutine_pc = values[ARCH_PC];
+		walk->on_system_stack = true;
+		values[ARCH_SP] = walk->system_sp;
+	}
+	/* The frame starts with the place at which switches landed before the callback. */
+	if (values[ARCH_SP] == walk->system_sp && !snapshot_read(walk->snapshot, walk->system_sp, &walk->system_sp))
+		return STEP_LOST;
+	return step_go_frame(walk, rule);
+}
+
+/* The functions that switch are also called on the system stack, and then stay where they are. */
+static bool has_switched(const struct walk *walk, uint64_t frame_bytes_max)
+{
+	return walk->on_system_stack && walk->system_sp - walk->registers.values[ARCH_SP] <= frame_bytes_max;
 }
 
 static enum step step_go(struct walk *walk, const struct rule *rule)
 {
-	walk->passed_scheduler |= rule->go_role == GO_SCHEDULES;
 	if (!walk->is_call && walk->snapshot->user.newborn)
 		return STEP_AT_ROOT;
-	if (walk->on_system_stack && (rule->go_role == GO_SWITCHES || rule->go_role == GO_GROWS_STACK))
-		return resume_goroutine(walk, rule);
-	if (rule->go_role == GO_REALIGNS && (walk->is_call || walk->on_system_stack))
-		return to_caller_if(arch_step_frame_pointer(walk->snapshot, &walk->registers));
-	if (!arch_step_go(walk->snapshot, &walk->registers, rule->offset))
-		return STEP_LOST;
-	return rule->go_role == GO_INTERRUPTS ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
+	switch (rule->go_role) {
+	case GO_SCHEDULES:
+		walk->passed_scheduler = true;
+		break;
+	case GO_LEAVES:
+		if (walk->on_system_stack)
+			return STEP_AT_ROOT;
+		break;
+	case GO_GROWS_STACK:
+		if (walk->on_system_stack)
+			return walk->passed_scheduler || !walk->goroutine_sp ? STEP_AT_ROOT : resume_goroutine(walk);
+		break;
+	case GO_SWITCHES:
+		if (has_switched(walk, 0))
+			return resume_goroutine(walk);
+		break;
+	case GO_CALLS_C:
+		if (has_switched(walk, ARCH_GO_C_CALL_BYTES_MAX))
+			return resume_goroutine(walk);
+		if (walk->on_system_stack || walk->snapshot->user.in_go_signal_handler)
+			return to_caller_if(walk->is_call &&
+					    arch_step_go_c_call(walk->snapshot, &walk->registers, rule->offset));
+		break;
+	case GO_CALLED_BACK:
+		return step_callback(walk, rule);
+	case GO_REALIGNS:
+		if (walk->is_call || arch_go_has_realigned(&walk->registers, rule->offset))
+			return to_caller_if(arch_step_frame_pointer(walk->snapshot, &walk->registers));
+		break;
+	case GO_INTERRUPTS:
+		return step_go_frame(walk, rule) == STEP_LOST ? STEP_LOST : STEP_TO_INTERRUPTED;
+	}
+	return step_go_frame(walk, rule);
 }
 
 static enum step step_cfi(struct walk *walk, const struct rule *rule)
@@ -101,8 +154,11 @@ static enum step step_cfi(struct walk *walk, const struct rule *rule)
 
 static enum step step(struct walk *walk, const struct rule *rule)
 {
+	if (rule->is_signal_frame && walk->snapshot->user.in_go_signal_handler)
+		return STEP_AT_ROOT;
 	switch (rule->kind) {
 	case RULE_ROOT:
+	case RULE_COROUTINE_ROOT:
 		return STEP_AT_ROOT;
 	case RULE_OFFSETS:
 	case RULE_EXPRESSION:
@@ -118,10 +174,12 @@ static enum step step(struct walk *walk, const struct rule *rule)
 
 int unwind(const struct snapshot *snapshot, const struct unwind_code *code, struct unwound *ret)
 {
-	struct walk walk = { snapshot, code, .on_system_stack = snapshot->user.on_system_stack };
+	const struct user_state *user = &snapshot->user;
+	struct walk walk = { snapshot, code, .on_system_stack = user->on_system_stack,
+		.goroutine_sp = user->goroutine_sp, .goroutine_pc = user->goroutine_pc, .system_sp = user->system_sp };
 	enum step last = STEP_TO_INTERRUPTED;
 
-	memcpy(walk.registers.values, snapshot->user.registers, sizeof(walk.registers.values));
+	memcpy(walk.registers.values, user->registers, sizeof(walk.registers.values));
 	ret->depth = 0;
 	for (size_t steps = 0; steps < UNWIND_DEPTH_MAX && last != STEP_LOST && last != STEP_AT_ROOT;
 	     steps++) {
@@ -132,11 +190,10 @@ int unwind(const struct snapshot *snapshot, const struct unwind_code *code, stru
 
 		int site = code->find(code->context, pc, walk.is_call, &rule);
 
-		/* A handler returns to the first byte of this code, so the byte before it has another name.
-		 */
-		if (site >= 0 && rule.is_signal_frame)
+		/* These are returned to at their first byte, so the byte before has another name. */
+		if (site >= 0 && (rule.is_signal_frame || rule.kind == RULE_COROUTINE_ROOT))
 			site = code->find(code->context, pc, false, &unused);
-		if (site == -EFAULT)
+		if (site == -EFAULT || (site >= 0 && rule.kind == RULE_NOT_CALLED))
 			break;
 		if (site < 0)
 			return site;

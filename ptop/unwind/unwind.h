@@ -10,8 +10,6 @@
 struct unwind_code {
 	/* The site at `pc`, or at the call before it. Returns -EFAULT where no code is mapped. */
 	int (*find)(void *context, uint64_t pc, bool is_call, struct rule *ret_rule);
-	/* Whether a call instruction comes just before `pc`. */
-	bool (*follows_call)(void *context, uint64_t pc);
 	void *context;
 };
 

@@ -51,16 +51,6 @@ static int find_site(void *context, uint64_t pc, bool is_call, struct rule *ret_
 	return id;
 }
 
-static bool follows_call(void *context, uint64_t pc)
-{
-	struct lookup *lookup = context;
-	struct site site;
-	struct binary *binary =
-		locate(lookup, pc, true, &site) ? binaries_get(lookup->sites->binaries, site.file) : NULL;
-
-	return binary && !binary_has_changed(binary) && rulebook_has_call(&binary->rules, site.file_offset);
-}
-
 static int append_site(struct tally *tally, struct stack_builder *stack, struct site site)
 {
 	int id = sites_add(tally->sites, site);
@@ -93,7 +83,7 @@ static int append_user_frames(struct tally *tally, struct stack_builder *stack,
 	if (!snapshot->has_user_state)
 		return stack->depth > 0;
 
-	int result = unwind(snapshot, &(struct unwind_code){ find_site, follows_call, &lookup }, &user);
+	int result = unwind(snapshot, &(struct unwind_code){ find_site, &lookup }, &user);
 
 	if (result < 0)
 		return result;
