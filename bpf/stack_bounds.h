@@ -58,7 +58,8 @@ __noinline __u64 go_thread_of(__u64 g)
 
 	__u64 low = user_word(g0 + G_STACK_LOW), guard = user_word(g0 + G_STACK_GUARD);
 
-	return guard > low && guard - low <= GO_GUARD_BYTES_MAX && guard < user_word(g0 + G_STACK_HIGH) ? m : 0;
+	return guard > low && guard - low <= GO_GUARD_BYTES_MAX && guard < user_word(g0 + G_STACK_HIGH) ? m
+													: 0;
 }
 
 struct tls_search {
@@ -122,7 +123,8 @@ __noinline int bound_go_stacks(struct user_snapshot *snapshot, __u64 g, __u64 th
 		return 0;
 
 	__u64 sp = snapshot->state.registers[ARCH_SP], m = user_word(g + G_M), g0 = user_word(m + M_G0);
-	__u64 user = user_goroutine(m), low = user_word(user + G_STACK_LOW), high = user_word(user + G_STACK_HIGH);
+	__u64 user = user_goroutine(m), low = user_word(user + G_STACK_LOW),
+	      high = user_word(user + G_STACK_HIGH);
 	/* Without cgo, Go keeps its thread-locals in the thread record. */
 	bool has_c = thread_pointer - m > M_CURG_BEFORE_1_25;
 
@@ -202,7 +204,8 @@ __noinline __u64 thread_stack_top(__u64 sp)
 	__u64 thread_pointer = arch_thread_pointer(task), main_top = task->mm->start_stack + sizeof(__u64);
 
 	/* A process that a thread forked goes on with that thread's stack. */
-	if (task->pid != task->tgid || (main_top - sp > STACK_BYTES_MAX && thread_pointer - sp <= STACK_BYTES_MAX))
+	if (task->pid != task->tgid ||
+	    (main_top - sp > STACK_BYTES_MAX && thread_pointer - sp <= STACK_BYTES_MAX))
 		return thread_pointer;
 	return main_top;
 }

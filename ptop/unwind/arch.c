@@ -67,7 +67,10 @@ bool arch_step_go_c_call(const struct snapshot *snapshot, struct registers *regi
 bool arch_go_has_realigned(const struct registers *registers, uint32_t sp_delta)
 {
 	const uint64_t *values = registers->values, old_sp = values[ARCH_FP] + WORD - sp_delta;
-	enum { RBX = 3, R12 = 12 };
+	enum {
+		RBX = 3,
+		R12 = 12
+	};
 
 	return values[RBX] == old_sp || values[R12] == old_sp;
 }
@@ -97,7 +100,8 @@ bool arch_is_coroutine_exit(const uint8_t *code, size_t size)
 	/* glibc's __start_context: endbr64, in some builds; mov %rbx, %rsp */
 	static const uint8_t start[] = { 0xf3, 0x0f, 0x1e, 0xfa, 0x48, 0x89, 0xdc };
 
-	return has_code(code, size, start, sizeof(start)) || has_code(code, size, start + 4, sizeof(start) - 4);
+	return has_code(code, size, start, sizeof(start)) ||
+	       has_code(code, size, start + 4, sizeof(start) - 4);
 }
 
 /* The length of an instruction FF /2, from its ModRM and SIB bytes. */

@@ -11,8 +11,8 @@ enum rule_kind {
 	RULE_NOT_CALLED,   /* no call returns here, so whatever led to it was wrong */
 	RULE_ROOT,
 	RULE_COROUTINE_ROOT, /* the same, but returned to without a call */
-	RULE_OFFSETS,	 /* nearly all call frame information */
-	RULE_EXPRESSION, /* the rest of it */
+	RULE_OFFSETS,	     /* nearly all call frame information */
+	RULE_EXPRESSION,     /* the rest of it */
 	RULE_SIGNAL_RETURN,
 	RULE_GO,
 };

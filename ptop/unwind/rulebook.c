@@ -92,7 +92,8 @@ static struct rule native_rule(struct rulebook *book, uint64_t address, uint64_t
 	if (rule.is_signal_frame)
 		return rule;
 
-	/* The C library plants these two as return addresses, so the code before them is another function's. */
+	/* The C library plants these two as return addresses, so the code before them is another function's.
+	 */
 	bool is_planted = is_call && !follows_call(book, offset);
 
 	if (!is_planted && rule.kind != RULE_NONE)

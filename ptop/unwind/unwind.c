@@ -90,7 +90,8 @@ static enum step step_callback(struct walk *walk, const struct rule *rule)
 		values[ARCH_SP] = walk->system_sp;
 	}
 	/* The frame starts with the place at which switches landed before the callback. */
-	if (values[ARCH_SP] == walk->system_sp && !snapshot_read(walk->snapshot, walk->system_sp, &walk->system_sp))
+	if (values[ARCH_SP] == walk->system_sp &&
+	    !snapshot_read(walk->snapshot, walk->system_sp, &walk->system_sp))
 		return STEP_LOST;
 	return step_go_frame(walk, rule);
 }
@@ -115,7 +116,8 @@ static enum step step_go(struct walk *walk, const struct rule *rule)
 		break;
 	case GO_GROWS_STACK:
 		if (walk->on_system_stack)
-			return walk->passed_scheduler || !walk->goroutine_sp ? STEP_AT_ROOT : resume_goroutine(walk);
+			return walk->passed_scheduler || !walk->goroutine_sp ? STEP_AT_ROOT
+									     : resume_goroutine(walk);
 		break;
 	case GO_SWITCHES:
 		if (has_switched(walk, 0))
@@ -125,8 +127,9 @@ static enum step step_go(struct walk *walk, const struct rule *rule)
 		if (has_switched(walk, ARCH_GO_C_CALL_BYTES_MAX))
 			return resume_goroutine(walk);
 		if (walk->on_system_stack || walk->snapshot->user.in_go_signal_handler)
-			return to_caller_if(walk->is_call &&
-					    arch_step_go_c_call(walk->snapshot, &walk->registers, rule->offset));
+			return to_caller_if(
+				walk->is_call &&
+				arch_step_go_c_call(walk->snapshot, &walk->registers, rule->offset));
 		break;
 	case GO_CALLED_BACK:
 		return step_callback(walk, rule);
@@ -175,8 +178,12 @@ static enum step step(struct walk *walk, const struct rule *rule)
 int unwind(const struct snapshot *snapshot, const struct unwind_code *code, struct unwound *ret)
 {
 	const struct user_state *user = &snapshot->user;
-	struct walk walk = { snapshot, code, .on_system_stack = user->on_system_stack,
-		.goroutine_sp = user->goroutine_sp, .goroutine_pc = user->goroutine_pc, .system_sp = user->system_sp };
+	struct walk walk = { snapshot,
+			     code,
+			     .on_system_stack = user->on_system_stack,
+			     .goroutine_sp = user->goroutine_sp,
+			     .goroutine_pc = user->goroutine_pc,
+			     .system_sp = user->system_sp };
 	enum step last = STEP_TO_INTERRUPTED;
 
 	memcpy(walk.registers.values, user->registers, sizeof(walk.registers.values));

@@ -81,6 +81,23 @@ def capture_pid(pid, folder, *options, seconds=1, axes="cpu", hz=997):
     return Capture(folder)
 
 
+@contextlib.contextmanager
+def capturing(pid, folder, axes="cpu", hz=997):
+    """Enters once the window is open, and leaves when the target has exited. `result` is then its Capture."""
+    command = (BUILD / "witness", "capture", "--pid", pid, "--duration", 100, "--warmup", 0, "--axes", axes,
+               "--hz", hz, "--out", folder)
+    with subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                          text=True) as process:
+        try:
+            assert any("capturing" in line for line in process.stderr), "the window never opened"
+            yield process
+            errors = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 0, errors
+    process.result = Capture(folder)
+
+
 def capture_command(folder, *command, axes="cpu", hz=997):
     witness("capture", "--axes", axes, "--hz", hz, "--out", folder, "--", *command)
     return Capture(folder)
