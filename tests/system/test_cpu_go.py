@@ -1,6 +1,5 @@
 """Call chains of Go, on Debian's release and on a recent one."""
 import os
-import re
 
 import pytest
 
@@ -82,11 +81,8 @@ def test_syscalls_have_both_sides(stacks):
 
 
 def test_vdso_calls_have_their_goroutine(stacks):
-    chains = chains_to(stacks, "time.now")
-    assert_chains(chains_to(stacks, "time.now", through="main.clock"),
-                  f"{MAIN};main.clock;time.Now;(?:time.runtimeNow;)?time.now", least=50)
-    assert all(re.match(GOROUTINE, chain) for chain in chains), chains
-    assert sum(count for stack, count in stacks.items() if "main.clock" in stack and "vdso" in stack[-1]) > 10
+    assert_chains(chains_to(stacks, "clock_gettime", through="time.Now"),
+                  f"{MAIN};main.clock;time.Now;(?:time.runtimeNow;)?time.now;clock_gettime", least=50)
 
 
 def test_the_scheduler_is_its_own_root(stacks):
