@@ -5,8 +5,9 @@
 #include "ptop/symbols/unpack.h"
 
 #define STRING_SIZE_MAX (64 * KIB)
-#define FAULT_SIZE (64 * KIB)
-#define TOUCHED_MAX (8 * MIB)
+#define FAULT_SIZE_MIN (64 * KIB)
+#define FAULT_SIZE_MAX (2 * MIB)
+#define TOUCHED_MAX (4 * MIB)
 #define UNITS_MAX (4 * MIB)
 
 static const char *const suffixes[DEBUG_SECTION_COUNT] = {
@@ -106,11 +107,16 @@ void debug_sections_touch(struct debug_sections *sections, size_t size)
 {
 	if (sections->unpacked[DEBUG_INFO].count)
 		return;
-	sections->touched_size += size + FAULT_SIZE;
+	sections->touched_size += MAX(size, FAULT_SIZE_MIN);
 	if (sections->touched_size > TOUCHED_MAX) {
 		sections->touched_size = 0;
 		elf_file_drop_pages(sections->file);
 	}
+}
+
+void debug_sections_touch_start(struct debug_sections *sections, size_t size)
+{
+	debug_sections_touch(sections, MIN(size, FAULT_SIZE_MAX));
 }
 
 /* Units can be found only by going from each to the next. */
@@ -133,7 +139,7 @@ static bool list_units_past(struct debug_sections *sections, uint64_t offset)
 			debug_sections_warn_damaged(sections);
 			return false;
 		}
-		debug_sections_touch(sections, 0);
+		debug_sections_touch_start(sections, left - reader_left(&in));
 	}
 	return true;
 }

@@ -51,5 +51,7 @@ bool debug_sections_find_unit(struct debug_sections *sections, uint64_t offset, 
 
 /* Notes that about `size` bytes in one place were read, and gives mapped pages back now and then. */
 void debug_sections_touch(struct debug_sections *sections, size_t size);
+/* The same when only the start of `size` bytes was read, which the kernel may map in full. */
+void debug_sections_touch_start(struct debug_sections *sections, size_t size);
 
 void debug_sections_warn_damaged(struct debug_sections *sections);

@@ -263,7 +263,7 @@ bool unit_open(struct unit *unit, struct debug_sections *sections, uint64_t offs
 	unit->end = offset + left - reader_left(&in);
 	if (!in.failed)
 		read_header(unit, &unit->entries);
-	debug_sections_touch(sections, 0);
+	debug_sections_touch_start(sections, unit->end - offset);
 	if (unit_read_die(unit, &unit->entries, ALL_FIELDS, &unit->root))
 		return true;
 	unit->sections = NULL;

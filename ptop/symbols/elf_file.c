@@ -29,8 +29,9 @@ bool elf_file_read(const struct elf_file *file, uint64_t offset, void *out, size
 		return false;
 	if (file->fd >= 0)
 		return TEMP_FAILURE_RETRY(pread(file->fd, out, size, offset)) == (ssize_t)size;
-	memcpy(out, file->image + offset, size);
-	return true;
+	if (file->image)
+		memcpy(out, file->image + offset, size);
+	return file->image;
 }
 
 struct reader elf_file_view(const struct elf_file *file, uint64_t offset, uint64_t size)

@@ -13,6 +13,7 @@ from support import FIXTURES, run
 from symbols_support import disagreements, llvm_symbolize, sample_text, section, symbolize
 
 SOURCES = FIXTURES / "symbols"
+DWZ_FILE = "usr/lib/debug/.dwz/common"
 MIB = 2**20
 
 
@@ -71,7 +72,8 @@ class Chain:
         def line_of(comment):
             return next(number for number, line in enumerate(lines, 1) if f"/* {comment} */" in line)
 
-        assert [(frame.name, Path(frame.file).resolve(), frame.line, frame.start_line) for frame in self.frames()] \
+        frames = self.frames()
+        assert [(frame.name, Path(frame.file).resolve(), frame.line, frame.start_line) for frame in frames] \
             == [(name, SOURCES / "chain.c", line_of(f"in {name}"), line_of(f"{name} starts"))
                 for name in ("inner", "middle", "outer")]
 
@@ -149,8 +151,8 @@ def test_libc_agrees_with_llvm_and_its_debug_file_renames_nothing(tmp_path):
 @pytest.mark.parametrize("options", ["", "-s", "-fuse-ld=lld", "-Wl,--no-eh-frame-hdr"])
 def test_a_symbol_names_only_what_it_covers(tmp_path, options):
     (tmp_path / "versions").write_text("V1 { local: versioned_1; };")
-    library = build(tmp_path / "libbare.so", f"gcc -shared -Wl,--version-script={tmp_path}/versions {options}",
-                    "bare.s")
+    library = build(tmp_path / "libbare.so",
+                    f"gcc -shared -Wl,--version-script={tmp_path}/versions {options}", "bare.s")
     base = symbols(library, "--dynamic")["pick"]
     expected = {0: "pick", 15: "pick", 16: "[libbare.so]", 32: "unsized", 47: "unsized",
                 48: f"libbare.so+{base + 48:#x}", 63: f"libbare.so+{base + 48:#x}", 64: "point",
@@ -210,29 +212,33 @@ def test_a_debug_link_must_be_a_bare_name(chain):
 
 @pytest.mark.parametrize("compression", ["none", "zlib", "zstd"])
 def test_a_debug_file_is_found_by_build_id(chain, compression):
-    debug = move(chain.split(f"--compress-debug-sections={compression}"), build_id_path(chain.root, chain.path))
+    debug = chain.split(f"--compress-debug-sections={compression}")
+    debug = move(debug, build_id_path(chain.root, chain.path))
     chain.assert_complete()
     debug.write_bytes(debug.read_bytes()[:-100])
     chain.assert_unnamed(f"app: debug file {debug.name} is ignored: it is damaged")
 
 
-@pytest.mark.parametrize("link, options", [("/usr/lib/debug/.dwz/common", []), ("../../.dwz/common", []),
-                                           ("/usr/lib/debug/.dwz/common", ["--dwarf-5"]), ("/gone/common", [])])
+@pytest.mark.parametrize("link, options", [
+    (f"/{DWZ_FILE}", []), (f"/{DWZ_FILE}", ["--dwarf-5"]), ("../../.dwz/common", []), ("/gone/common", []),
+])
 def test_dwz_files_are_found_by_path_or_build_id(tmp_path, link, options):
-    chain = Chain(tmp_path, "gcc -O2 -g -fno-eliminate-unused-debug-types -include pthread.h -include signal.h")
+    with_much_to_share = "-fno-eliminate-unused-debug-types -include pthread.h -include signal.h"
+    chain = Chain(tmp_path, f"gcc -O2 -g {with_much_to_share}")
     debug = move(chain.split(), build_id_path(chain.root, chain.path))
     common = chain.root / "common"
     run("dwz", *options, "-m", common, "-M", link, debug, shutil.copy(debug, chain.root / "twin"))
     assert [frame.name for frame in chain.frames("app: its dwz file common is missing; so are some inlined "
                                                  "functions")] == ["outer"]
-    move(common, build_id_path(chain.root, common) if "gone" in link else chain.root / "usr/lib/debug/.dwz/common")
+    move(common, build_id_path(chain.root, common) if "gone" in link else chain.root / DWZ_FILE)
     chain.assert_complete()
 
 
 def test_a_section_that_unpacks_past_the_limit_is_refused(tmp_path):
     chain = Chain(tmp_path, "gcc -O2 -g -gz")
     offset = int(re.search(r"\.debug_info +\w+ +\w+ (\w+)", run("readelf", "-SW", chain.path).stdout)[1], 16)
-    for size, warning in ((256 * MIB + 1, "unpacks to over 256 MiB; lines"), (255 * MIB, "is damaged; some lines")):
+    for size, warning in ((256 * MIB + 1, "unpacks to over 256 MiB; lines"),
+                          (255 * MIB, "is damaged; some lines")):
         with chain.path.open("r+b") as file:
             file.seek(offset + 8)
             file.write(struct.pack("<Q", size))
@@ -258,11 +264,12 @@ def test_stripped_go_agrees_with_its_own_dwarf(tmp_path, version, mode, linker):
         pytest.skip("GO_NEWEST does not name a Go toolchain")
     program, stripped = tmp_path / "app", tmp_path / "stripped"
     with_cgo = [f"-ldflags=-linkmode=external -extldflags=-fuse-ld={linker}", "chain.go", "native.go"]
-    run(go, "build", f"-buildmode={mode}", "-o", program, *(with_cgo if linker else ["chain.go"]), cwd=SOURCES,
-        env={**os.environ, "CC": "gcc", "CGO_ENABLED": "1"}, timeout=300)
+    run(go, "build", f"-buildmode={mode}", "-o", program, *(with_cgo if linker else ["chain.go"]),
+        cwd=SOURCES, env={**os.environ, "CC": "gcc", "CGO_ENABLED": "1"}, timeout=300)
     run("llvm-strip", "-o", stripped, program)
     starts = symbols(program)
-    stacks = symbolize(stripped, {*range(starts["main.outer"], starts["main.main"]), *sample_text(program, 1000)})
+    outer = range(starts["main.outer"], starts["main.main"])
+    stacks = symbolize(stripped, {*outer, *sample_text(program, 1000)})
     assert ["main.inner", "main.middle", "main.outer"] in [[frame.name for frame in frames]
                                                            for frames in stacks.values()]
     in_go = {address: frames for address, frames in stacks.items() if frames[-1].file.endswith(".go")}
@@ -271,4 +278,5 @@ def test_stripped_go_agrees_with_its_own_dwarf(tmp_path, version, mode, linker):
     if linker:
         native = starts["native_triple"]  # which older versions export
         assert symbolize(stripped, [native])[native][0].name in (f"stripped+{native:#x}", "native_triple")
-        assert [(frame.name, frame.line) for frame in symbolize(program, [native])[native]] == [("native_triple", 3)]
+        [frame] = symbolize(program, [native])[native]
+        assert (frame.name, frame.line) == ("native_triple", 3)
