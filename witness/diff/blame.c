@@ -49,6 +49,14 @@ static uint32_t relative(const struct table *table, const struct stack *stack, u
 	return at < (int)stack->depth ? stack->frames[at] : NO_FRAME;
 }
 
+bool blame_covers(const struct blame *blame, const struct table *table, const struct stack *stack)
+{
+	if (!blame->only_call)
+		return next_own(table, stack, stack->depth, -1) == blame->function;
+	return relative(table, stack, blame->function,
+			table_is_own(table, blame->via) ? OWN_CALLEE : DIRECT_CALLEE) == blame->via;
+}
+
 /* The frame in that relation to `frame` that holds at least `part` of the change, or NO_FRAME. */
 static uint32_t holder(struct inquiry *inquiry, uint32_t frame, enum relation relation, double part)
 {
@@ -113,7 +121,7 @@ static struct blame blame_own_code(struct inquiry *inquiry, uint32_t function)
 		if (callee == NO_FRAME)
 			break;
 		if (is_steady_for_others(inquiry, function, callee))
-			return (struct blame){ function, callee };
+			return (struct blame){ function, callee, true };
 		function = callee;
 	}
 	return (struct blame){ function, holder(inquiry, function, DIRECT_CALLEE, VIA_PART) };
@@ -129,7 +137,7 @@ static struct blame blame_frame(struct inquiry *inquiry, uint32_t frame)
 		if (blame.function == frame && caller != NO_FRAME && caller != frame &&
 		    holder(inquiry, frame, OWN_CALLEE, CALLEE_PART) == NO_FRAME &&
 		    is_steady_for_others(inquiry, caller, frame))
-			return (struct blame){ caller, frame };
+			return (struct blame){ caller, frame, true };
 		return blame;
 	}
 	if (caller != NO_FRAME)

@@ -12,7 +12,11 @@ struct change {
 
 struct blame {
 	uint32_t function, via; /* frames, or NO_FRAME */
+	bool only_call;		/* what changed is the function's use of `via`, and not all its work */
 };
+
+/* Whether the stack is work of the function itself and its libraries, or of that one call. */
+bool blame_covers(const struct blame *blame, const struct table *table, const struct stack *stack);
 
 /* Starts from a frame that the stacks have in common. Returns 0 or -ENOMEM. */
 int blame_from_frame(const struct change *change, uint32_t frame, struct blame *ret);

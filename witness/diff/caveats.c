@@ -2,9 +2,10 @@
 
 #include <math.h>
 
-#include "witness/diff/shift.h"
+#include "witness/diff/owners.h"
 
 #define LOAD_RATIO_MAX 1.5
+
 #define SHARE_WORTH_A_NOTE 0.1
 #define SHARE_THAT_BLINDS 0.5
 #define BROKEN_SHIFT_MIN 0.05
@@ -16,6 +17,12 @@ enum load caveats_check_load(struct verdict *verdict, const struct measure *meas
 	bool timed = table_is_timed(table);
 	double ratio = table_scale_of_totals(table, timed);
 
+	if (owners_spare_cpus_differ(table)) {
+		verdict_note(
+			verdict,
+			"The load is very different: only one side had CPUs to spare for garbage collection. Shares can move with load, so only larger changes are reported.");
+		return LOAD_DIFFERENT;
+	}
 	if (fabs(log(ratio)) < log(LOAD_RATIO_MAX))
 		return LOAD_SAME;
 	if (timed)

@@ -1,10 +1,10 @@
-/*
- * Work that only looks new or gone. When a frame is inlined or renamed, its samples turn up next to it:
- * in its caller itself, in its callees called directly, or under a name that only one side has.
- */
+/* Tells work that changed from work that only moved, as when a frame is inlined, split off or renamed. */
 #pragma once
 
-#include "witness/diff/suspects.h"
+#include "witness/diff/inquest.h"
 
-/* Marks, by stack, those outside the suspect to which its work could have moved. Returns 0 or -ENOMEM. */
-int moved_mark_neighbours(const struct table *table, const struct suspect_key *key, bool *neighbours);
+/*
+ * Whether the change in the suspect, whose stacks are the members, is still there beside all that it could
+ * have moved from. Stacks that offset much of it join the members. Returns 0, 1 or -ENOMEM.
+ */
+int moved_leaves_change(struct inquest *inquest, const struct suspect_key *key);

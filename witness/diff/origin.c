@@ -12,6 +12,7 @@
 enum pattern {
 	PATTERN_LIBRARY_NAME,
 	PATTERN_LIBRARY_PATH,
+	PATTERN_USUALLY_SHARED,
 	PATTERN_QUALIFIED_NAME,
 	PATTERN_OWN,
 	PATTERN_COUNT,
@@ -30,6 +31,7 @@ static const char *const builtin_patterns[] = {
 	"|io[./](?:netty|grpc|vertx)|org[./](?:apache|eclipse|hibernate|springframework))[./][^ (]*(?:\\(|$)"
 	/* Rust and C++ */
 	"|^[<&]*(?:std|core|alloc|hashbrown|tokio|serde|serde_json|hyper|boost|absl)::"
+	"|^<[^:]* as (?:std|core|alloc)::|^<(?:str|char|\\[T\\])>::"
 	/* The C library */
 	"|^_|^(?:malloc|calloc|realloc|c?free|mem(?:cpy|move|set|cmp|chr)|str(?:len|n?cmp|n?cpy|chr|str)"
 	"|v?[fs]?n?printf|qsort(?:_r)?|reg(?:comp|exec)|read|write|start_thread|clone3?|pthread_\\w+"
@@ -43,6 +45,9 @@ static const char *const builtin_patterns[] = {
 	[PATTERN_LIBRARY_PATH] = "^/usr/(?:local/)?(?:include|lib|lib64|go|share/go[^/]*)/|^/rustc/|^node:|^<"
 				 "|^\\.\\./sysdeps/|@v[0-9]|(?:^|/)(?:vendor|third_party|site-packages"
 				 "|dist-packages|node_modules|\\.cargo|\\.rustup|python3[.0-9]*)/",
+	/* Only for text that has no mappings to tell it. */
+	[PATTERN_USUALLY_SHARED] =
+		"^(?:sqlite3|SSL_|EVP_|curl_|ZSTD_|LZ4_|pcre2_|PQ[a-z]|(?:de|in)flate(?:$|[A-Z])|(?:un)?compress2?$)",
 	/* package.Function, or function (file.py) */
 	[PATTERN_QUALIFIED_NAME] = "^(?:[^ (]+ )?[\\w/$-]+\\.[\\w(]|\\.(?:py|rb|js|ts|php)\\b",
 };
@@ -53,7 +58,9 @@ static const struct {
 } realm_entries[] = {
 	{ "runtime.gcBgMarkWorker", REALM_GC },
 	{ "runtime.gcAssistAlloc", REALM_GC },
-	{ "runtime.gcDrain", REALM_GC },
+	{ "gcWriteBarrier", REALM_GC },
+	{ "runtime.gcWriteBarrier", REALM_GC },
+	{ "runtime.wbBufFlush", REALM_GC },
 	{ "runtime.bgsweep", REALM_GC },
 	{ "runtime.bgscavenge", REALM_GC },
 	{ "runtime._GC", REALM_GC },
@@ -148,7 +155,8 @@ static enum origin recognise(struct origin_rules *rules, const struct frame_fact
 	/* A Python method may well begin with an underscore, so a source file outweighs that. */
 	if (facts->name[0] == '_' && ends_with(facts->file, ".py"))
 		return ORIGIN_OWN;
-	if (match(rules, PATTERN_LIBRARY_NAME, facts->name) >= 0)
+	if (match(rules, PATTERN_LIBRARY_NAME, facts->name) >= 0 ||
+	    (!facts->module[0] && match(rules, PATTERN_USUALLY_SHARED, facts->name) >= 0))
 		return ORIGIN_LIBRARY;
 
 	char name[PROFILE_STRING_MAX + 1];

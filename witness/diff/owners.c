@@ -1,11 +1,15 @@
 #include "witness/diff/owners.h"
 
+#include <math.h>
+
 /* Smaller functions could not make a finding alone, and are charged to their callers. */
 #define OWNER_SHARE_MIN 0.005
 /* How many first-party frames in a row may have been inlined at one call and kept at another. */
 #define INLINED_DEPTH_MAX 3
 /* With less first-party code than this in sight, its recognition has failed. */
 #define OWN_COVERAGE_MIN 0.02
+
+#define IDLE_SHIFT_MIN 0.05
 
 struct pair_share {
 	double share[SIDE_COUNT];
@@ -51,9 +55,34 @@ static void adopt(struct table *table, enum origin origin)
 	}
 }
 
+/* With nothing but its name to go by, a function that only a library calls is taken for the library's. */
+static int leave_to_libraries(struct table *table)
+{
+	auto_free bool *reached = calloc(table->frames.count + 1, sizeof(*reached));
+
+	if (!reached)
+		return -ENOMEM;
+	vec_for_each(stack, &table->stacks) {
+		bool entered = false;
+
+		for (size_t i = 0; i < stack->depth && !stack->broken; i++) {
+			bool library = table->frames.items[stack->frames[i]].origin == ORIGIN_LIBRARY;
+
+			if (entered && library)
+				break;
+			entered |= !library;
+			reached[stack->frames[i]] = true;
+		}
+	}
+	vec_for_each(frame, &table->frames)
+		if (frame->origin == ORIGIN_UNSURE && frame->bare && !reached[frame - table->frames.items])
+			frame->origin = ORIGIN_LIBRARY;
+	return 0;
+}
+
 static bool may_own(const struct frame *frame)
 {
-	return frame->origin == ORIGIN_OWN && !is_one_sided(frame->share) &&
+	return frame->origin == ORIGIN_OWN && !frame->fickle &&
 	       MAX(frame->share[BASE], frame->share[HEAD]) >= OWNER_SHARE_MIN;
 }
 
@@ -103,8 +132,30 @@ static void mark_owners(const struct table *table, struct stack *stack, const st
 			may_own(&table->frames.items[frame]) && both_sides_have(pairs, owner, frame);
 		owner = stack->owners[i] ? frame : owner;
 	}
-	if (stack->broken && stack->realm == REALM_CODE && !has_own_frame(table, stack))
-		stack->realm = REALM_LOST;
+	stack->owner = owner;
+}
+
+bool owners_spare_cpus_differ(const struct table *table)
+{
+	double idle[SIDE_COUNT] = {};
+
+	vec_for_each(stack, &table->stacks)
+		for (enum side side = BASE; stack->realm == REALM_IDLE && side < SIDE_COUNT; side++)
+			idle[side] += stack->share[side];
+	return is_one_sided(idle) && fabs(idle[HEAD] - idle[BASE]) >= IDLE_SHIFT_MIN;
+}
+
+/* Code pays for the collecting that it is made to do, unless spare CPUs took that over on one side. */
+static void settle_realms(struct table *table, bool has_first_party)
+{
+	bool charge_gc = has_first_party && !owners_spare_cpus_differ(table);
+
+	vec_for_each(stack, &table->stacks) {
+		if (stack->realm == REALM_GC && charge_gc && has_own_frame(table, stack))
+			stack->realm = REALM_CODE;
+		if (stack->realm == REALM_CODE && stack->broken && !has_own_frame(table, stack))
+			stack->realm = REALM_LOST;
+	}
 }
 
 int owners_assign(struct table *table)
@@ -112,8 +163,11 @@ int owners_assign(struct table *table)
 	auto_release(pairs_free) struct pairs pairs = {};
 
 	/* Bare names are a C program's own, but beside Go or Java they are the runtime's. */
-	if (own_coverage(table) < 0.5)
+	if (own_coverage(table) < 0.5) {
+		if (leave_to_libraries(table) < 0)
+			return -ENOMEM;
 		adopt(table, ORIGIN_UNSURE);
+	}
 
 	bool none_found = own_coverage(table) < OWN_COVERAGE_MIN;
 
@@ -124,5 +178,6 @@ int owners_assign(struct table *table)
 			return -ENOMEM;
 	vec_for_each(stack, &table->stacks)
 		mark_owners(table, stack, &pairs);
+	settle_realms(table, !none_found);
 	return none_found;
 }

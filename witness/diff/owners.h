@@ -9,11 +9,8 @@
 /* Settles each frame's origin and each stack's owners. Returns 1 if no first-party code was found, or 0. */
 int owners_assign(struct table *table);
 
-/* Whether one side has next to nothing of what the other has. */
-static inline bool is_one_sided(const double share[SIDE_COUNT])
-{
-	return MIN(share[BASE], share[HEAD]) <= MAX(share[BASE], share[HEAD]) / 10;
-}
+/* Whether only one side had CPUs to spare for its garbage collector. */
+bool owners_spare_cpus_differ(const struct table *table);
 
 /* The nearest owner above that position, or NO_FRAME. */
 static inline uint32_t owner_above(const struct stack *stack, size_t position)

@@ -123,6 +123,9 @@ static void print_compared(const struct printer *printer, const json_t *measure)
 	if (points_at(measure, "largest_share") > 1 && points_at(measure, "detectable_in_largest") < 100)
 		fprintf(printer->out, ", the largest (%.0f%%) from %.0f", points_at(measure, "largest_share"),
 			points_at(measure, "detectable_in_largest"));
+	if (points_at(measure, "detectable_in_total") > 0)
+		fprintf(printer->out, ", and the total from %.0f%%",
+			points_at(measure, "detectable_in_total"));
 	fputs(".\n", printer->out);
 }
 

@@ -46,7 +46,8 @@ struct outcome {
 	double detectable;    /* the growth that a small function would have shown */
 	double largest_share; /* of any one function */
 	double detectable_in_largest;
-	double samples_wanted; /* as a multiple of those at hand; 0 when they are enough */
+	double detectable_in_total; /* relative; 0 when totals were not compared */
+	double samples_wanted;	    /* as a multiple of those at hand; 0 when they are enough */
 };
 
 /* Returns 0 or -ENOMEM. The caller frees the causes either way. */

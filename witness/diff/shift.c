@@ -4,7 +4,7 @@
 
 /* The assumed noise counts for as many replicates beside the noise that replicates show. */
 #define PRIOR_WEIGHT 3
-#define Z_FOUR_IN_FIVE 0.84
+
 /* A function's samples are taken to be spread over about so many equal stacks. */
 #define TYPICAL_STACK_COUNT 4
 #define BISECTION_STEPS 40
@@ -50,9 +50,9 @@ static double pooled_share(const struct pool pools[SIDE_COUNT])
 }
 
 /* A likelihood-ratio test of two proportions, deflated by the variance that one run's share has anyway. */
-static struct shift compare_pools(const struct pool pools[SIDE_COUNT], double run_variance)
+static struct shift compare_pools(const struct pool pools[SIDE_COUNT], double run_variance, double bias)
 {
-	double p = pooled_share(pools), sampling = 0, rerun = 0;
+	double p = pooled_share(pools), sampling = 0, rerun = pow(bias * p * (1 - p), 2);
 	struct shift shift = {};
 
 	for (const struct pool *pool = pools; pool < pools + SIDE_COUNT; pool++) {
@@ -128,7 +128,8 @@ struct shift shift_measure(const struct table *table, const struct tally *part, 
 	double assumed = assumed_variance(noise, pooled_share(pools), MAX(part->squares, 0) / extent,
 					  MAX(whole->squares - part->squares, 0) / extent);
 
-	return compare_pools(pools, blend_with_replicates(table, part, whole, pools, head, assumed));
+	return compare_pools(pools, blend_with_replicates(table, part, whole, pools, head, assumed),
+			     noise->bias);
 }
 
 double shift_detectable(const struct table *table, const struct noise *noise, double share, double z,
@@ -149,7 +150,8 @@ double shift_detectable(const struct table *table, const struct noise *noise, do
 		double p = pooled_share(pools);
 		double variance = assumed_variance(noise, p, p * p / TYPICAL_STACK_COUNT, 0);
 
-		*(compare_pools(pools, variance).z >= z + Z_FOUR_IN_FIVE ? &high : &low) = growth;
+		*(compare_pools(pools, variance, noise->bias).z >= z + Z_FOUR_IN_FIVE ? &high : &low) =
+			growth;
 	}
 	return high < 1 - share ? high : 1;
 }

@@ -4,6 +4,7 @@
 #include "witness/diff/table.h"
 
 #define ALL_HEADS SIZE_MAX
+#define Z_FOUR_IN_FIVE 0.84
 
 /* The samples of a set of stacks. */
 struct tally {
@@ -16,6 +17,7 @@ struct noise {
 	double common;	/* relative spread of any part's share */
 	double stack;	/* relative spread of each stack, which averages out over many */
 	double erratic; /* variance as if a run had only 1/erratic samples */
+	double bias;	/* relative spread between the two sides, which replicates do not lower */
 };
 
 struct shift {

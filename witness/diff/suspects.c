@@ -1,7 +1,5 @@
 #include "witness/diff/suspects.h"
 
-#include "witness/diff/owners.h"
-
 static int find_or_add(struct suspects *suspects, struct suspect_key key)
 {
 	size_t runs = suspects->table->run_count;
@@ -78,7 +76,7 @@ int suspect_find(const struct suspect_key *key, const struct stack *stack)
 	uint32_t owner = NO_FRAME;
 
 	if (key->kind == SUSPECT_SELF)
-		return owner_above(stack, stack->depth) == key->owner ? stack_find(stack, key->owner) : -1;
+		return stack->owner == key->owner ? stack_find(stack, key->owner) : -1;
 	for (size_t i = 0; i < stack->depth; i++) {
 		if (stack->frames[i] == key->frame && (key->kind == SUSPECT_TOTAL || owner == key->owner))
 			return i;

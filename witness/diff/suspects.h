@@ -17,7 +17,7 @@ struct suspect {
 	struct suspect_key key;
 	double squares;
 	size_t stamp;
-	bool cleared; /* its change was found to be work that had moved */
+	bool examined;
 };
 
 struct suspects {

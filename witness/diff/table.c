@@ -5,6 +5,8 @@
 #include "witness/diff/frame_name.h"
 
 #define NO_FUNCTION UINT32_MAX
+/* A run that should have fewer samples of a frame may lack it by chance. */
+#define SAMPLES_TO_MISS 10
 
 struct builder {
 	struct table *table;
@@ -75,7 +77,8 @@ static int add_frame(struct builder *builder, const char *name, const char *file
 		key[frame_name_enclosing_length(key)] = '\0';
 
 	int id = intern_add(&table->names, key, strlen(key));
-	struct frame frame = { origin, origin_realm(key), unnamed, unnamed && !by_address };
+	struct frame frame = { origin, origin_realm(key), .bare = !module[0] && !strstr(key, "::"),
+			       .unnamed = unnamed, .blind = unnamed && !by_address };
 
 	if (id < 0 || ((size_t)id == table->frames.count && vec_push(&table->frames, frame) < 0))
 		return -ENOMEM;
@@ -210,7 +213,7 @@ static bool starts_nowhere(const struct table *table, const struct stack *stack)
 	return equals(root, FRAME_TRUNCATED) || equals(root, FRAME_UNKNOWN);
 }
 
-static void describe_stack(struct table *table, struct stack *stack, size_t *seen_in)
+static void describe_stack(struct table *table, struct stack *stack, size_t *seen_in, double *by_frame)
 {
 	size_t stamp = stack - table->stacks.items + 1;
 
@@ -229,16 +232,32 @@ static void describe_stack(struct table *table, struct stack *stack, size_t *see
 		seen_in[stack->frames[i]] = stamp;
 		frame->share[BASE] += stack->share[BASE];
 		frame->share[HEAD] += stack->share[HEAD];
+		for (size_t run = 0; run < table->run_count; run++)
+			by_frame[stack->frames[i] * table->run_count + run] += stack->samples[run];
 	}
 	stack->broken = starts_nowhere(table, stack);
+}
+
+static bool is_fickle(const struct table *table, const struct frame *frame, const double *samples)
+{
+	double usual = MAX(frame->share[BASE], frame->share[HEAD]);
+	bool fickle = is_one_sided(frame->share);
+
+	for (size_t run = 0; run < table->run_count; run++) {
+		double expected = usual * table->runs[run].samples;
+
+		fickle |= expected >= SAMPLES_TO_MISS && is_one_sided((double[]){ samples[run], expected });
+	}
+	return fickle;
 }
 
 static int describe_stacks(struct table *table)
 {
 	auto_free size_t *seen_in = calloc(table->frames.count + 1, sizeof(*seen_in));
+	auto_free double *by_frame = calloc(table->frames.count * table->run_count + 1, sizeof(*by_frame));
 	bool *owners = table->owners = calloc(table->paths.keys.count / sizeof(uint32_t) + 1, sizeof(bool));
 
-	if (!seen_in || !owners || vec_reserve(&table->stacks, intern_count(&table->paths)) < 0)
+	if (!seen_in || !by_frame || !owners || vec_reserve(&table->stacks, intern_count(&table->paths)) < 0)
 		return -ENOMEM;
 	for (size_t id = 0; id < intern_count(&table->paths); id++) {
 		struct stack *stack = &table->stacks.items[table->stacks.count++];
@@ -248,8 +267,11 @@ static int describe_stacks(struct table *table)
 					 .depth = intern_key_size(&table->paths, id) / sizeof(uint32_t),
 					 .samples = &table->cells.items[id * table->run_count] };
 		owners += stack->depth;
-		describe_stack(table, stack, seen_in);
+		describe_stack(table, stack, seen_in, by_frame);
 	}
+	vec_for_each(frame, &table->frames)
+		frame->fickle =
+			is_fickle(table, frame, &by_frame[(frame - table->frames.items) * table->run_count]);
 	return 0;
 }
 
@@ -257,11 +279,13 @@ int table_build(struct table *table, struct origin_rules *rules, struct error *e
 {
 	auto_release(builder_free) struct builder builder = { table, rules, error };
 
+	table->shows_inlining = true;
 	for (builder.run = table->runs; builder.run < table->runs + table->run_count; builder.run++) {
 		int result = add_locations(&builder) ?: add_samples(&builder);
 
 		if (result < 0)
 			return result;
+		table->shows_inlining &= builder.run->sites.count >= builder.run->first_site.count;
 	}
 	return describe_stacks(table);
 }

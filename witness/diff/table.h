@@ -32,6 +32,8 @@ struct run {
 struct frame {
 	enum origin origin;
 	enum realm realm;
+	bool bare;   /* it has no module and no namespace */
+	bool fickle; /* one run has it and another has next to none of it */
 	bool unnamed;
 	bool blind;		  /* unnamed, and not to be told from the rest of its module */
 	double share[SIDE_COUNT]; /* of the stacks that hold it */
@@ -40,7 +42,7 @@ struct frame {
 struct stack {
 	const uint32_t *frames; /* root first, with no frame twice in a row */
 	bool *owners;		/* by position: whether work below is charged to that frame; see owners.h */
-	uint32_t depth;
+	uint32_t depth, owner;	/* the deepest owner, or NO_FRAME */
 	enum realm realm;
 	bool broken;
 	const double *samples; /* by run */
@@ -51,6 +53,7 @@ struct table {
 	struct run *runs; /* bases, then heads, oldest first; not owned, but freed of what is filled in */
 	size_t run_count;
 	double samples[SIDE_COUNT];
+	bool shows_inlining; /* every run has frames for inlined calls */
 
 	struct intern names, paths;
 	vec_of(struct frame) frames; /* by name */
@@ -76,6 +79,12 @@ static inline const char *table_name(const struct table *table, uint32_t frame)
 static inline bool table_is_own(const struct table *table, uint32_t frame)
 {
 	return frame != NO_FRAME && table->frames.items[frame].origin == ORIGIN_OWN;
+}
+
+/* Whether one side has next to nothing of what the other has. */
+static inline bool is_one_sided(const double share[SIDE_COUNT])
+{
+	return MIN(share[BASE], share[HEAD]) <= MAX(share[BASE], share[HEAD]) / 10;
 }
 
 /* The position of the frame's deepest occurrence, or -1. */

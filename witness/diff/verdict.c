@@ -8,6 +8,8 @@
 
 #define DIFF_FORMAT 1
 #define SENTENCE_MAX 2048
+/* Findings rank by the part of their size that lies beyond so many standard errors. */
+#define Z_OF_DOUBT 3
 
 static const struct {
 	const char *name;
@@ -17,9 +19,9 @@ static const struct {
 } kinds[] = {
 	[CAUSE_CODE] = { "code", "", "", "" },
 	[CAUSE_LIBRARY] = { "library", "", "", " (library code, for no one caller)" },
-	[CAUSE_KERNEL] = { "kernel", "[kernel]", "the kernel's work on page faults and interrupts",
+	[CAUSE_KERNEL] = { "kernel", "[kernel]", "The kernel's work on page faults and interrupts",
 			   " (in the kernel)" },
-	[CAUSE_GC] = { "gc", "[garbage collector]", "garbage collection", " (in garbage collection)" },
+	[CAUSE_GC] = { "gc", "[garbage collector]", "Garbage collection", " (in garbage collection)" },
 	[CAUSE_JIT] = { "jit", "[JIT compiler]", "JIT compilation", " (in JIT compilation)" },
 	[CAUSE_OVERALL] = { "overall", "[whole program]", "", "" },
 };
@@ -100,17 +102,21 @@ static json_t *summarize(const struct measure *measure, const struct cause *caus
 			 const char *via)
 {
 	double base = cause->share[BASE], head = cause->share[HEAD];
+	const char *verb = cause->z > 0 ? "grew" : "fell";
 	bool named = cause->blame.function != NO_FRAME;
 
 	if (cause->kind == CAUSE_OVERALL)
 		return json_sprintf("The same work took %.0f%% %s %s, spread over the whole program.",
 				    100 * fabs(head / base - 1), head > base ? "more" : "less",
 				    measure->label);
+	if (cause->blame.only_call)
+		return json_sprintf("Calls from %s to %s %s from %.1f%% to %.1f%% of %s.", function, via,
+				    verb, 100 * base, 100 * head, measure->label);
 	via = named ? via : NULL;
 	return json_sprintf("%s%s %s from %.1f%% to %.1f%% of %s%s%s.",
 			    named ? function : kinds[cause->kind].subject,
-			    named ? kinds[cause->kind].place : "", cause->z > 0 ? "grew" : "fell", 100 * base,
-			    100 * head, measure->label, via ? ", in calls to " : "", via ?: "");
+			    named ? kinds[cause->kind].place : "", verb, 100 * base, 100 * head,
+			    measure->label, via ? ", in calls to " : "", via ?: "");
 }
 
 /* Folded text from py-spy and its kin has "function (file.py)". */
@@ -136,14 +142,15 @@ static json_t *describe(const struct measure *measure, const struct table *table
 
 	if (blame.function != NO_FRAME && table_find_source(table, blame.function, blame.via, &source) < 0)
 		return NULL;
-	return json_pack(
-		"{ss ss ss ss ss ss? so so sb sf sf s[ff] sf so}", "axis", measure->axis, "type",
-		measure->type, "kind", kinds[cause->kind].name, "direction",
-		cause->z > 0 ? "regressed" : "improved", "function", function, "via", via, "file",
-		file_of(function, &source), "line", source.line ? json_integer(source.line) : json_null(),
-		"confirmed", cause->standing == STANDING_CONFIRMED, "base_share", cause->share[BASE],
-		"head_share", cause->share[HEAD], "interval", change - cause->margin, change + cause->margin,
-		"z", cause->z, "summary", summarize(measure, cause, function, via));
+	return json_pack("{ss ss ss ss ss ss? ss so so sb sf sf s[ff] sf so}", "axis", measure->axis, "type",
+			 measure->type, "kind", kinds[cause->kind].name, "direction",
+			 cause->z > 0 ? "regressed" : "improved", "function", function, "via", via, "scope",
+			 blame.only_call ? "call" : "function", "file", file_of(function, &source), "line",
+			 source.line ? json_integer(source.line) : json_null(), "confirmed",
+			 cause->standing == STANDING_CONFIRMED, "base_share", cause->share[BASE],
+			 "head_share", cause->share[HEAD], "interval", change - cause->margin,
+			 change + cause->margin, "z", cause->z, "summary",
+			 summarize(measure, cause, function, via));
 }
 
 static bool is_regression(const json_t *finding)
@@ -154,7 +161,8 @@ static bool is_regression(const json_t *finding)
 /* Growth in a library or the runtime is often the wake of a change in first-party code, and counts less. */
 static double weight_of(const json_t *finding)
 {
-	double size = fabs(number_at(finding, "head_share") - number_at(finding, "base_share"));
+	double size = fabs(number_at(finding, "head_share") - number_at(finding, "base_share")) *
+		      (1 - Z_OF_DOUBT / MAX(fabs(number_at(finding, "z")), Z_OF_DOUBT + 0.1));
 
 	return equals(text_at(finding, "kind"), kinds[CAUSE_CODE].name) ? size : size / 4;
 }
@@ -215,10 +223,13 @@ void verdict_add_outcome(struct verdict *verdict, const struct measure *measure,
 		verdict->failed |= !finding || insert_finding(list, finding) < 0;
 	}
 	append(verdict, verdict->compared,
-	       json_pack("{ss ss ss ss so so sf sf sf}", "axis", measure->axis, "type", measure->type, "unit",
-			 measure->unit, "label", measure->label, "base", describe_side(table, BASE), "head",
-			 describe_side(table, HEAD), "detectable", outcome->detectable, "largest_share",
-			 outcome->largest_share, "detectable_in_largest", outcome->detectable_in_largest));
+	       json_pack("{ss ss ss ss so so sf sf sf so}", "axis", measure->axis, "type", measure->type,
+			 "unit", measure->unit, "label", measure->label, "base", describe_side(table, BASE),
+			 "head", describe_side(table, HEAD), "detectable", outcome->detectable,
+			 "largest_share", outcome->largest_share, "detectable_in_largest",
+			 outcome->detectable_in_largest, "detectable_in_total",
+			 outcome->detectable_in_total > 0 ? json_real(outcome->detectable_in_total)
+							  : json_null()));
 }
 
 static json_t *announce_finding(const json_t *findings)
