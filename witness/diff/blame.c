@@ -40,6 +40,14 @@ static uint32_t relative(const struct table *table, const struct stack *stack, u
 
 	if (at < 0)
 		return NO_FRAME;
+	/* A function that is called back by a library, as its closures are, is still in that call. */
+	for (int above = at - 1; relation != OWN_CALLEE && above >= 0 && table_is_own(table, frame);
+	     above--) {
+		if (stack->frames[above] == frame)
+			at = above;
+		else if (table_is_own(table, stack->frames[above]))
+			break;
+	}
 	if (relation == OWN_CALLER || relation == OWN_CALLEE)
 		return next_own(table, stack, at, relation == OWN_CALLER ? -1 : 1);
 	if (relation == DIRECT_CALLEE)

@@ -6,8 +6,10 @@
 
 #define LOAD_RATIO_MAX 1.5
 
+#define AMOUNT_RATIO_MAX 2
 #define SHARE_WORTH_A_NOTE 0.1
 #define SHARE_THAT_BLINDS 0.5
+#define SHARE_OF_ANOTHER_PROGRAM 0.75
 #define BROKEN_SHIFT_MIN 0.05
 #define BROKEN_SHIFT_THAT_BLINDS 0.2
 
@@ -38,6 +40,16 @@ enum load caveats_check_load(struct verdict *verdict, const struct measure *meas
 	return timed ? LOAD_DIFFERENT : LOAD_UNSURE;
 }
 
+void caveats_check_amount(struct verdict *verdict, const struct measure *measure, const struct table *table)
+{
+	bool timed = table_is_timed(table);
+	double ratio = table_scale_of_totals(table, timed);
+
+	if (fabs(log(ratio)) >= log(AMOUNT_RATIO_MAX))
+		verdict_note(verdict, "The head has %.3g times the base's %s%s, which shares do not show.",
+			     ratio, measure->label, timed ? " per second" : "");
+}
+
 /* Whether the work of a stack is in no function that can be followed from one build to another. */
 static bool is_blind(const struct table *table, const struct stack *stack)
 {
@@ -52,6 +64,22 @@ static bool is_blind(const struct table *table, const struct stack *stack)
 		blind += frame->blind;
 	}
 	return (blind || !stack->depth) && !own && (stack->realm == REALM_CODE || stack->realm == REALM_LOST);
+}
+
+bool caveats_are_unrelated(const struct table *table)
+{
+	double alien[SIDE_COUNT] = {};
+
+	vec_for_each(stack, &table->stacks) {
+		const struct frame *leaf =
+			stack->depth ? &table->frames.items[stack->frames[stack->depth - 1]] : NULL;
+
+		if (stack->owner != NO_FRAME || !leaf || !is_one_sided(leaf->share))
+			continue;
+		alien[BASE] += stack->share[BASE];
+		alien[HEAD] += stack->share[HEAD];
+	}
+	return MIN(alien[BASE], alien[HEAD]) >= SHARE_OF_ANOTHER_PROGRAM;
 }
 
 double caveats_check_stacks(struct verdict *verdict, const struct measure *measure, const struct table *table)

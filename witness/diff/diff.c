@@ -12,7 +12,7 @@
 #define FALSE_ALARM_RATE 0.01
 /* With fewer on a side, not even a glaring difference is reported. */
 #define SAMPLES_MIN 50
-#define SAMPLES_ADVISED 2000
+#define SAMPLES_ADVISED 1000
 #define LABEL_MAX 128
 
 static const char *const side_names[SIDE_COUNT] = { "base", "head" };
@@ -31,6 +31,7 @@ struct comparison {
 	struct verdict verdict;
 	struct intern axes;
 	vec_of(struct plan) plans;
+	enum load load;
 	struct error *error;
 };
 
@@ -203,8 +204,14 @@ static int plan_axis(struct comparison *comparison, const char *axis)
 	return result;
 }
 
+/* The CPU comes first: it tells the load, and without it no verdict is "unchanged". */
 static int plan_all(struct comparison *comparison)
 {
+	for (size_t i = 0; i < capture_count(comparison->input); i++)
+		comparison->verdict.needs_cpu |=
+			capture_find_axis(capture_at(comparison->input, i), "cpu") != NULL;
+	if (comparison->verdict.needs_cpu && plan_axis(comparison, "cpu") < 0)
+		return -ENOMEM;
 	for (size_t i = 0; i < capture_count(comparison->input); i++) {
 		const char *axis;
 		json_t *meta;
@@ -276,6 +283,12 @@ static int compare_measure(struct comparison *comparison, struct plan *plan, dou
 
 	if (result < 0)
 		return result;
+	if (caveats_are_unrelated(&table)) {
+		verdict_skip(
+			verdict, measure->axis,
+			"the two sides have little code in common: check that they are the same program, with the same symbols");
+		return 0;
+	}
 	if (result > 0)
 		verdict_note(verdict, "%s, so any function may be named as a cause.",
 			     comparison->input->own_pattern
@@ -288,8 +301,11 @@ static int compare_measure(struct comparison *comparison, struct plan *plan, dou
 					 .broken_shift = caveats_check_stacks(verdict, measure, &table) };
 	auto_vec struct outcome outcome = {};
 
-	if (!conditions.same_work && !plan->mixed_units)
-		conditions.load = caveats_check_load(verdict, measure, &table);
+	if (!conditions.same_work && !plan->mixed_units && on_cpu)
+		comparison->load = caveats_check_load(verdict, measure, &table);
+	if (!conditions.same_work && !on_cpu)
+		caveats_check_amount(verdict, measure, &table);
+	conditions.load = comparison->load;
 	if (search_causes(&table, &conditions, &outcome) < 0)
 		return -ENOMEM;
 	if (outcome.samples_wanted && !outcome.causes.count)
@@ -302,6 +318,22 @@ static int compare_measure(struct comparison *comparison, struct plan *plan, dou
 static bool has_enough(const struct plan *plan)
 {
 	return find_shortage(plan).samples >= SAMPLES_MIN;
+}
+
+static bool is_empty(const struct plan *plan)
+{
+	vec_for_each(run, &plan->runs)
+		if (run->samples > 0)
+			return false;
+	return true;
+}
+
+static bool is_empty_axis(const struct comparison *comparison, const char *axis)
+{
+	vec_for_each(plan, &comparison->plans)
+		if (equals(plan->measure.axis, axis) && !is_empty(plan))
+			return false;
+	return true;
 }
 
 static int compare_all(struct comparison *comparison)
@@ -318,6 +350,10 @@ static int compare_all(struct comparison *comparison)
 		if (shortage.runs == 0) {
 			verdict_skip(&comparison->verdict, plan->measure.axis, "the %s has no %s in %s",
 				     side_names[shortage.side], plan->measure.type, plan->measure.unit);
+		} else if (is_empty(plan)) {
+			if (is_empty_axis(comparison, plan->measure.axis))
+				verdict_skip(&comparison->verdict, plan->measure.axis,
+					     "neither side has any samples");
 		} else if (!has_enough(plan)) {
 			skip_for_few_samples(&comparison->verdict, plan, SAMPLES_ADVISED);
 		} else if (result == 0) {

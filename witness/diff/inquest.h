@@ -12,6 +12,9 @@
 /* Work that the base did not do at all is telling at a smaller size: no noise makes something of nothing. */
 #define NEW_WORK_FACTOR 0.7
 
+/* A function on this share of stacks drives the program. */
+#define DRIVER_SHARE 0.8
+
 /* Some of the stacks, and their samples. */
 struct selection {
 	bool *marks; /* by stack */

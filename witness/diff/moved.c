@@ -65,6 +65,12 @@ static bool is_large_enough(const struct inquest *inquest, struct remainder left
 	return left.size >= inquest->effect_min * (new_work ? NEW_WORK_FACTOR : 1);
 }
 
+/* Too large for the small swings of library frames. */
+static bool is_plain(const struct inquest *inquest, struct remainder left)
+{
+	return left.size / MAX(left.part, 1) >= 2 * inquest->effect_min;
+}
+
 /* Below an owner, frames swell and vanish with the compiler and the caches. The owner must show it too. */
 static bool owner_agrees(struct inquest *inquest, uint32_t owner)
 {
@@ -72,13 +78,15 @@ static bool owner_agrees(struct inquest *inquest, uint32_t owner)
 		inquest->wider.marks[inquest_id(inquest, stack)] = stack->owner == owner;
 
 	struct remainder left = inquest_widen(inquest);
-	bool plain = left.size / MAX(left.part, 1) >= 2 * inquest->effect_min;
+	bool shown = left.z >= Z_SUPPORT || left.part >= PART_WHOLE;
 
-	if (!is_large_enough(inquest, left))
-		return false;
-	if (inquest_is_new(inquest, &inquest->members.tally))
-		return left.z >= Z_SUPPORT || left.part >= PART_WHOLE;
-	return plain && left.z >= Z_SUPPORT;
+	/* A thin driver over a large library has nothing beside it to be held against. */
+	if (inquest_mean_share(inquest, &inquest->wider.tally) >=
+	    DRIVER_SHARE * inquest_mean_share(inquest, &inquest->open.tally))
+		return inquest_is_new(inquest, &inquest->members.tally) ||
+		       fabs(inquest_change(inquest, &inquest->members.tally)) >= 2 * inquest->effect_min;
+	return shown && is_large_enough(inquest, left) &&
+	       (inquest_is_new(inquest, &inquest->members.tally) || is_plain(inquest, left));
 }
 
 static uint32_t main_caller(const struct inquest *inquest, uint32_t frame, double sign)
@@ -143,10 +151,12 @@ int moved_leaves_change(struct inquest *inquest, const struct suspect_key *key)
 
 	struct remainder left = inquest_widen(inquest);
 	bool whole = left.part >= PART_WHOLE, has_owner = settled || key->kind == SUSPECT_CALL;
-	double z_wanted = has_owner && left.part >= PART_MUCH ? Z_SUPPORT : inquest->z_self;
+	/* Where inlining cannot have made the frame, a change that nothing offsets needs no more proof. */
+	bool trusted = own || inquest->table->shows_inlining ||
+		       (key->kind == SUSPECT_TOTAL && is_plain(inquest, left));
+	double z_wanted = left.part >= (has_owner ? PART_MUCH : PART_WHOLE) ? Z_SUPPORT : inquest->z_self;
 
-	if (!is_large_enough(inquest, left) ||
-	    (left.z < z_wanted && !(whole && (own || (has_owner && inquest->table->shows_inlining)))))
+	if (!is_large_enough(inquest, left) || (left.z < z_wanted && !(whole && trusted)))
 		return false;
 	if (!whole)
 		inquest_adopt_wider(inquest);

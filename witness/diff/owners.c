@@ -47,12 +47,9 @@ static double own_coverage(const struct table *table)
 
 static void adopt(struct table *table, enum origin origin)
 {
-	vec_for_each(frame, &table->frames) {
-		const char *name = table_name(table, frame - table->frames.items);
-
-		if (frame->origin == origin && !equals(name, FRAME_TRUNCATED) && !equals(name, FRAME_UNKNOWN))
+	vec_for_each(frame, &table->frames)
+		if (frame->origin == origin && !frame->gap)
 			frame->origin = ORIGIN_OWN;
-	}
 }
 
 /* With nothing but its name to go by, a function that only a library calls is taken for the library's. */

@@ -120,7 +120,8 @@ static void print_compared(const struct printer *printer, const json_t *measure)
 	fputs(", ", printer->out);
 	put_side(printer, measure, "head");
 	fprintf(printer->out, ". A small function shows from %.1f points", points_at(measure, "detectable"));
-	if (points_at(measure, "largest_share") > 1 && points_at(measure, "detectable_in_largest") < 100)
+	if (points_at(measure, "largest_share") > 1 && points_at(measure, "largest_share") < 50 &&
+	    points_at(measure, "detectable_in_largest") < 100)
 		fprintf(printer->out, ", the largest (%.0f%%) from %.0f", points_at(measure, "largest_share"),
 			points_at(measure, "detectable_in_largest"));
 	if (points_at(measure, "detectable_in_total") > 0)

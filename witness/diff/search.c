@@ -11,8 +11,6 @@
 #define NOISE_STACK 0.12
 #define NOISE_OF_LOAD 0.15
 #define WAITING_NOISE_FACTOR 2.5
-/* A function on this share of stacks drives the program, and its own time is idling or polling. */
-#define DRIVER_SHARE 0.8
 #define SMALL_SHARE 0.01
 /* Samples are too few when a small function could grow by the first unseen, and enough at the second. */
 #define DETECTABLE_MAX 0.08
@@ -46,7 +44,8 @@ static bool is_large_enough(const struct inquest *inquest, const struct tally *p
 	double broken = inquest->conditions->broken_shift;
 	bool lost_to_broken_stacks = change * broken < 0 && fabs(change) <= 1.25 * fabs(broken);
 
-	return fabs(change) >= effect_min && change * inquest_change(inquest, part) > 0 &&
+	return fabs(change) >= effect_min &&
+	       copysign(1, change) * inquest_change(inquest, part) >= effect_min / 2 &&
 	       !lost_to_broken_stacks;
 }
 
@@ -58,6 +57,7 @@ static double effect_wanted(const struct inquest *inquest, const struct suspect_
 				table->frames.items[key->owner].share[BASE] >= DRIVER_SHARE &&
 				(key->kind == SUSPECT_SELF || !table_is_own(table, key->frame));
 
+	/* That is idling or polling, which goes by the clock and not by the load. */
 	if (drivers_own_time && inquest->conditions->load != LOAD_SAME)
 		return 3 * EFFECT_MIN;
 	return inquest->effect_min * (inquest_is_new(inquest, part) ? NEW_WORK_FACTOR : 1);
@@ -104,15 +104,24 @@ static struct cause weigh_members(const struct inquest *inquest, const struct ta
 {
 	const struct tally *part = &inquest->members.tally;
 	struct shift shift = inquest_measure(inquest, part, whole, noise);
+	struct cause cause = { .z = shift.z };
+	double found = change_of(&shift), strongest = -INFINITY;
 	struct votes votes = {};
 
 	for (size_t head = inquest->first_head; head < inquest->table->run_count; head++) {
 		struct shift alone = shift_measure(inquest->table, part, whole, noise, head);
+		/* Where neither side has a sample of the part, this alone says whether the head could have.
+		 */
+		double sampling = sqrt(fabs(found) / MAX(whole->samples[head], 1));
 
-		if (alone.deviation > 0)
-			votes_cast(&votes, change_of(&shift), change_of(&alone), alone.deviation);
+		votes_cast(&votes, found, change_of(&alone), MAX(alone.deviation, sampling));
+		if (alone.z * found > strongest) {
+			strongest = alone.z * found;
+			cause.strongest_head = head;
+		}
 	}
-	return (struct cause){ .standing = votes_standing(votes), .z = shift.z };
+	cause.standing = votes_standing(votes);
+	return cause;
 }
 
 static void set_shares(const struct inquest *inquest, const struct tally *whole, const struct noise *noise,
@@ -120,11 +129,11 @@ static void set_shares(const struct inquest *inquest, const struct tally *whole,
 {
 	const struct table *table = inquest->table;
 	const struct tally *part = &inquest->members.tally;
-	size_t first = inquest->first_head, shown = cause->standing == STANDING_WITHDRAWN ? first : ALL_HEADS;
+	size_t shown = cause->standing == STANDING_WITHDRAWN ? cause->strongest_head : ALL_HEADS;
 
 	cause->share[BASE] = tally_share(part, table, BASE);
-	cause->share[HEAD] = shown == first ? part->samples[first] / table->runs[first].samples
-					    : tally_share(part, table, HEAD);
+	cause->share[HEAD] = shown == ALL_HEADS ? tally_share(part, table, HEAD)
+						: part->samples[shown] / table->runs[shown].samples;
 	cause->margin = Z_95 * shift_measure(table, part, whole, noise, shown).deviation *
 			inquest_mean_share(inquest, whole);
 }

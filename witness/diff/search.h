@@ -39,6 +39,7 @@ struct cause {
 	double share[SIDE_COUNT]; /* for CAUSE_OVERALL, of the base's total */
 	double margin;		  /* half of the 95% interval of the change */
 	double z;
+	size_t strongest_head; /* the run that shows it best */
 };
 
 struct outcome {

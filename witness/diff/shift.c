@@ -62,8 +62,8 @@ static struct shift compare_pools(const struct pool pools[SIDE_COUNT], double ru
 		sampling += p * (1 - p) / pool->whole;
 		rerun += run_variance * pool->inverse_runs;
 	}
+	shift.deviation = sqrt(sampling + rerun);
 	if (sampling > 0 && shift.evidence > 0) {
-		shift.deviation = sqrt(sampling + rerun);
 		shift.z = copysign(sqrt(shift.evidence * sampling) / shift.deviation,
 				   shift.share[HEAD] - shift.share[BASE]);
 	}

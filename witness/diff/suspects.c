@@ -43,7 +43,8 @@ int suspects_add(struct suspects *suspects, const struct stack *stack, double si
 		uint32_t id = stack->frames[i];
 		const struct frame *frame = &suspects->table->frames.items[id];
 
-		if (MAX(frame->share[BASE], frame->share[HEAD]) >= suspects->share_min && id != owner) {
+		if (MAX(frame->share[BASE], frame->share[HEAD]) >= suspects->share_min && id != owner &&
+		    !frame->gap) {
 			result = count_for(suspects, (struct suspect_key){ SUSPECT_TOTAL, NO_FRAME, id },
 					   stack, sign);
 			if (result == 0 && owner != NO_FRAME)

@@ -77,8 +77,12 @@ static int add_frame(struct builder *builder, const char *name, const char *file
 		key[frame_name_enclosing_length(key)] = '\0';
 
 	int id = intern_add(&table->names, key, strlen(key));
-	struct frame frame = { origin, origin_realm(key), .bare = !module[0] && !strstr(key, "::"),
-			       .unnamed = unnamed, .blind = unnamed && !by_address };
+	struct frame frame = { origin,
+			       origin_realm(key),
+			       .bare = !module[0] && !strstr(key, "::"),
+			       .gap = equals(key, FRAME_TRUNCATED) || equals(key, FRAME_UNKNOWN),
+			       .unnamed = unnamed,
+			       .blind = unnamed && !by_address };
 
 	if (id < 0 || ((size_t)id == table->frames.count && vec_push(&table->frames, frame) < 0))
 		return -ENOMEM;
@@ -206,13 +210,6 @@ static int add_samples(struct builder *builder)
 	return 0;
 }
 
-static bool starts_nowhere(const struct table *table, const struct stack *stack)
-{
-	const char *root = stack->depth ? table_name(table, stack->frames[0]) : FRAME_UNKNOWN;
-
-	return equals(root, FRAME_TRUNCATED) || equals(root, FRAME_UNKNOWN);
-}
-
 static void describe_stack(struct table *table, struct stack *stack, size_t *seen_in, double *by_frame)
 {
 	size_t stamp = stack - table->stacks.items + 1;
@@ -235,7 +232,7 @@ static void describe_stack(struct table *table, struct stack *stack, size_t *see
 		for (size_t run = 0; run < table->run_count; run++)
 			by_frame[stack->frames[i] * table->run_count + run] += stack->samples[run];
 	}
-	stack->broken = starts_nowhere(table, stack);
+	stack->broken = !stack->depth || table->frames.items[stack->frames[0]].gap;
 }
 
 static bool is_fickle(const struct table *table, const struct frame *frame, const double *samples)

@@ -34,6 +34,7 @@ struct frame {
 	enum realm realm;
 	bool bare;   /* it has no module and no namespace */
 	bool fickle; /* one run has it and another has next to none of it */
+	bool gap;    /* stands for frames that are not known */
 	bool unnamed;
 	bool blind;		  /* unnamed, and not to be told from the rest of its module */
 	double share[SIDE_COUNT]; /* of the stacks that hold it */

@@ -68,11 +68,18 @@ void verdict_skip(struct verdict *verdict, const char *axis, const char *format,
 {
 	char name[PROFILE_STRING_MAX + 1];
 	va_list arguments;
+	const json_t *known;
+	size_t i;
 
 	text_clean(name, sizeof(name), axis, strlen(axis));
+	json_array_foreach(verdict->skipped, i, known)
+		if (equals(text_at(known, "axis"), name))
+			return;
 	va_start(arguments, format);
-	append(verdict, verdict->skipped,
-	       json_pack("{ss so}", "axis", name, "reason", clean_sentence(format, arguments)));
+	verdict->failed |=
+		json_array_insert_new(
+			verdict->skipped, equals(axis, "cpu") ? 0 : json_array_size(verdict->skipped),
+			json_pack("{ss so}", "axis", name, "reason", clean_sentence(format, arguments))) < 0;
 	va_end(arguments);
 }
 
@@ -265,7 +272,8 @@ json_t *verdict_finish(struct verdict *verdict)
 		return NULL;
 	if (first) {
 		headline = announce_finding(verdict->findings);
-	} else if (verdict->doubt || !main_measure) {
+	} else if (verdict->doubt || !main_measure ||
+		   (verdict->needs_cpu && !equals(text_at(main_measure, "axis"), "cpu"))) {
 		word = "inconclusive";
 		headline = announce_doubt(verdict);
 	} else {

@@ -15,7 +15,7 @@ struct measure {
 struct verdict {
 	json_t *findings, *withdrawn, *compared, *skipped, *notes;
 	json_t *doubt; /* why a lack of findings would not mean that nothing changed, or NULL */
-	bool failed;
+	bool needs_cpu, failed;
 };
 
 void verdict_start(struct verdict *verdict);
@@ -23,6 +23,7 @@ void verdict_free(struct verdict *verdict);
 
 void verdict_add_outcome(struct verdict *verdict, const struct measure *measure, const struct table *table,
 			 const struct outcome *outcome);
+/* An axis keeps the first reason that it is given. */
 void verdict_skip(struct verdict *verdict, const char *axis, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 void verdict_note(struct verdict *verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
