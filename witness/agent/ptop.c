@@ -2,10 +2,9 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/oom.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -33,35 +32,48 @@ int ptop_locate(char path[PATH_MAX], struct error *error)
 			 directory, directory);
 }
 
+/* When memory runs out, ptop must go before witness or the target. Once it is undumpable, this file is
+ * root's. */
+static void volunteer_for_oom(void)
+{
+	auto_close int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	dprintf(fd, "%d", OOM_SCORE_ADJ_MAX);
+}
+
 /* Its own process group keeps the terminal's signals from it even before it can ignore them. */
+static _Noreturn void exec_ptop(const char *path, int socket, int stderr_fd, int failure_fd)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	volunteer_for_oom();
+	if (setpgid(0, 0) == 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
+	    dup2(stderr_fd, STDERR_FILENO) >= 0 && dup2(socket, PROTOCOL_FD) >= 0 &&
+	    close_range(PROTOCOL_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+		execve(path, (char *[]){ "ptop", NULL }, (char *[]){ NULL });
+	send(failure_fd, &errno, sizeof(errno), MSG_NOSIGNAL);
+	_exit(EXIT_FAILURE);
+}
+
 static int spawn(struct subprocess *child, const char *path, int socket, int stderr_fd)
 {
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attributes;
-	sigset_t none;
-	pid_t pid;
+	int pair[2], failure = 0;
 
-	/* Ambient capabilities would hide a ptop that lacks its own. */
-	if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
-	sigemptyset(&none);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-	posix_spawn_file_actions_init(&files);
 
-	int failure = posix_spawn_file_actions_adddup2(&files, stderr_fd, STDERR_FILENO);
+	auto_close int ours = pair[0], theirs = pair[1];
+	pid_t pid = fork();
 
-	failure = failure ?: posix_spawn_file_actions_adddup2(&files, socket, PROTOCOL_FD);
-	failure = failure ?: posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-	failure = failure ?: posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, STDOUT_FILENO);
-	failure = failure ?: posix_spawn_file_actions_addclosefrom_np(&files, PROTOCOL_FD + 1);
-	failure = failure
-			  ?: posix_spawn(&pid, path, &files, &attributes, (char *[]){ "ptop", NULL },
-					 (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&files);
-	posix_spawnattr_destroy(&attributes);
-	return failure ? -failure : subprocess_adopt(child, pid);
+	if (pid == 0)
+		exec_ptop(path, socket, stderr_fd, theirs);
+
+	int result = pid < 0 ? -errno : subprocess_adopt(child, pid);
+
+	close_fd(&theirs);
+	if (result == 0 && TEMP_FAILURE_RETRY(read(ours, &failure, sizeof(failure))) < 0)
+		return -errno;
+	return result ?: -failure;
 }
 
 static const char *spawn_advice(int result)

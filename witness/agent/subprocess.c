@@ -1,10 +1,21 @@
 #include "witness/agent/subprocess.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+
+/* Some container runtimes make them ambient, which would also hide a ptop that lacks its own. */
+static int drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+
+	return syscall(SYS_capset, &header, none) < 0 ? -errno : 0;
+}
 
 int subprocess_prepare_parent(void)
 {
@@ -12,7 +23,7 @@ int subprocess_prepare_parent(void)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
 			return -errno;
 	signal(SIGCHLD, SIG_DFL);
-	return 0;
+	return getuid() == 0 ? 0 : drop_capabilities();
 }
 
 int subprocess_adopt(struct subprocess *child, pid_t pid)

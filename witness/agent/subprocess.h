@@ -13,7 +13,8 @@ struct subprocess {
 
 /*
  * Undoes what a careless parent leaves behind: closed standard descriptors, whose numbers our own files
- * would take, and an ignored SIGCHLD, which discards exit statuses. Call it before opening anything.
+ * would take; an ignored SIGCHLD, which discards exit statuses; and capabilities, unless we are root. Call it
+ * before opening anything.
  */
 int subprocess_prepare_parent(void);
 
