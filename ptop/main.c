@@ -8,6 +8,8 @@
 #include "ptop/worker/worker.h"
 
 #define EXIT_USAGE 2
+/* The failure may well be that witness has stopped reading. */
+#define LAST_WORDS_SEC 1
 
 static int serve(struct child *worker, struct error *error)
 {
@@ -45,6 +47,7 @@ int main(int argc, char **argv)
 	child_stop(&worker);
 	if (result >= 0)
 		return EXIT_SUCCESS;
+	startup_bound_socket(PROTOCOL_FD, LAST_WORDS_SEC);
 	protocol_send(PROTOCOL_FD, FRAME_FAILED, &error);
 	return worker.fatal_signal ? PTOP_EXIT_WORKER_SIGNAL + worker.fatal_signal : EXIT_FAILURE;
 }

@@ -12,7 +12,7 @@ static _Noreturn void run_child(pid_t parent, int socket, int (*body)(int, struc
 {
 	struct error error;
 
-	if (privilege_drop() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+	if (privilege_drop(CAPS_ALL) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
 		_exit(EXIT_FAILURE);
 	prctl(PR_SET_NAME, "ptop-worker");
 	if (body(socket, &error) >= 0)
@@ -34,7 +34,7 @@ int child_start(struct child *child, int (*body)(int socket, struct error *error
 	auto_close int ours = pair[0], theirs = pair[1];
 	pid_t pid = -1;
 
-	if (startup_bound_socket(ours) < 0 ||
+	if (startup_bound_socket(ours, PROTOCOL_WRITE_SEC) < 0 ||
 	    setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 || (pid = fork()) < 0)
 		return error_set(error, -errno, "ptop cannot start its worker: %m");
 	if (pid == 0) {

@@ -3,7 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 
+#include "ptop/monitor/policy.h"
 #include "ptop/monitor/privilege.h"
 
 #define POD_LOGS "/var/log/pods"
@@ -49,13 +51,35 @@ static const char *whole_comm(const struct candidate *candidate)
 	return starts_with(basename(candidate->executable), comm) ? basename(candidate->executable) : comm;
 }
 
-static const char *match_name(const struct candidate *candidate, const char *name)
+static const char *match_declared_name(const struct candidate *candidate, const char *name)
 {
-	if (equals(basename(candidate->executable), name))
-		return "exe";
 	if (equals(basename((const char *)candidate->arguments.items), name))
 		return "argv0";
 	return equals(whole_comm(candidate), name) ? "comm" : NULL;
+}
+
+/* Whether those who may run its program are meant to be kept from looking inside. */
+static bool runs_guarded_program(const struct candidate *candidate)
+{
+	with_capabilities(CAPS_TO_INSPECT);
+	mode_t mode = candidate->executable_stat.st_mode;
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d/exe", candidate->thread_fd);
+	return (mode & (S_ISUID | S_ISGID)) || ((mode & S_IXGRP) && !(mode & S_IRGRP)) ||
+	       ((mode & S_IXOTH) && !(mode & S_IROTH)) || getxattr(path, "security.capability", NULL, 0) >= 0;
+}
+
+static const char *match_name(const struct candidate *candidate, const struct allowlist_entry *entry)
+{
+	if (equals(basename(candidate->executable), entry->workload))
+		return "exe";
+
+	const char *by = match_declared_name(candidate, entry->workload);
+	bool has_firm_pin = entry->exe || entry->cgroup || entry->namespace;
+
+	/* Anyone can start sudo under a listed name. */
+	return by && (caller_is_root() || has_firm_pin || !runs_guarded_program(candidate)) ? by : NULL;
 }
 
 static void replace_bytes(char *text, size_t length, char from, char to)
@@ -75,7 +99,7 @@ static bool has_arguments(const struct candidate *candidate, const char *wanted)
 	return strstr((char *)joined.items, wanted);
 }
 
-static bool has_uid(const struct candidate *candidate, uid_t uid)
+bool candidate_has_uid(const struct candidate *candidate, uid_t uid)
 {
 	struct credentials credentials;
 
@@ -99,16 +123,35 @@ static bool is_in_cgroup(const struct candidate *candidate, const char *cgroup)
 	return false;
 }
 
+static DIR *open_pod_logs(void)
+{
+	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
+	auto_release(closedirp) DIR *pods = opendir(POD_LOGS);
+	struct stat st;
+
+	if (!pods || fstat(dirfd(pods), &st) < 0 || st.st_uid != 0 || (st.st_mode & (S_IWGRP | S_IWOTH)))
+		return NULL;
+	return take_pointer(pods);
+}
+
+int match_check_pod_logs(struct error *error)
+{
+	auto_release(closedirp) DIR *pods = open_pod_logs();
+
+	if (pods)
+		return 0;
+	return error_set(error, -ENOENT,
+			 "a pod's namespace cannot be verified, because " POD_LOGS
+			 " is missing or is not root's alone: mount the node's folder there, read-only");
+}
+
 /* The kubelet names a log folder NAMESPACE_POD_UID, and a cgroup podUID, with _ for - under systemd. */
 static bool is_in_namespace(const struct candidate *candidate, const char *namespace)
 {
-	with_capabilities(CAPS_TO_INSPECT);
-	auto_release(closedirp) DIR *pods = opendir(POD_LOGS);
+	auto_release(closedirp) DIR *pods = open_pod_logs();
 	auto_buffer struct buffer cgroups = {};
-	struct stat st;
 
-	if (!pods || fstat(dirfd(pods), &st) < 0 || st.st_uid != 0 || (st.st_mode & S_IWOTH) ||
-	    process_read(candidate->thread_fd, "cgroup", &cgroups) < 0)
+	if (!pods || process_read(candidate->thread_fd, "cgroup", &cgroups) < 0)
 		return false;
 	replace_bytes((char *)cgroups.items, cgroups.count, '_', '-');
 	for (const struct dirent *entry; (entry = readdir(pods));) {
@@ -128,10 +171,10 @@ static bool is_in_namespace(const struct candidate *candidate, const char *names
 
 const char *candidate_match(const struct candidate *candidate, const struct allowlist_entry *entry)
 {
-	const char *matched_by = match_name(candidate, entry->workload);
+	const char *matched_by = match_name(candidate, entry);
 
 	if (!matched_by || (entry->exe && !equals(entry->exe, candidate->executable)) ||
-	    (entry->has_uid && !has_uid(candidate, entry->uid)) ||
+	    (entry->has_uid && !candidate_has_uid(candidate, entry->uid)) ||
 	    (entry->cmdline && !has_arguments(candidate, entry->cmdline)) ||
 	    (entry->cgroup && !is_in_cgroup(candidate, entry->cgroup)) ||
 	    (entry->namespace && !is_in_namespace(candidate, entry->namespace)))

@@ -18,5 +18,10 @@ struct candidate {
 int candidate_open(struct candidate *candidate, const struct process_summary *summary);
 void candidate_close(struct candidate *candidate);
 
+bool candidate_has_uid(const struct candidate *candidate, uid_t uid);
+
 /* Which of its names matched, "exe", "argv0" or "comm", or NULL when none did or a pin does not hold. */
 const char *candidate_match(const struct candidate *candidate, const struct allowlist_entry *entry);
+
+/* Fails when no namespace pin can hold, because the kubelet's folder of pods cannot be believed. */
+int match_check_pod_logs(struct error *error);

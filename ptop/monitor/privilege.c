@@ -47,9 +47,10 @@ int privilege_settle(void)
 	return apply();
 }
 
-int privilege_drop(void)
+int privilege_drop(uint64_t capabilities)
 {
-	permitted = effective = 0;
+	permitted &= ~capabilities;
+	effective &= ~capabilities;
 	return apply();
 }
 

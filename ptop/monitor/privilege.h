@@ -12,14 +12,15 @@
 #define CAPS_TO_OPEN_EVENTS (CAPS_TO_LOAD_PROBES | CAP_BIT(CAP_SYS_ADMIN))
 #define CAPS_TO_INSPECT (CAP_BIT(CAP_SYS_PTRACE) | CAP_BIT(CAP_DAC_READ_SEARCH))
 #define CAPS_TO_OPEN_MAPPED (CAPS_TO_INSPECT | CAP_BIT(CAP_SYS_ADMIN))
+#define CAPS_ALL UINT64_MAX
 
 #define PRIVILEGE_COUNT 5
 
 /* Keeps just the five, none of them effective. */
 int privilege_settle(void);
 
-/* Gives up every capability for good. */
-int privilege_drop(void);
+/* Gives these up for good. */
+int privilege_drop(uint64_t capabilities);
 
 /* The name of one of the five. */
 const char *privilege_name(size_t index);

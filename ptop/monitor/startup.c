@@ -51,9 +51,9 @@ int startup_inherit_nothing(void)
 	return 0;
 }
 
-int startup_bound_socket(int socket)
+int startup_bound_socket(int socket, int seconds)
 {
-	struct timeval limit = { .tv_sec = PROTOCOL_WRITE_SEC };
+	struct timeval limit = { .tv_sec = seconds };
 
 	return setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0 ? -errno : 0;
 }
@@ -72,5 +72,5 @@ int startup_adopt_caller(void)
 	/* Had the caller died before the death signal was set, we would have another parent by now. */
 	if (type != SOCK_SEQPACKET || peer.pid != getppid())
 		return -ENOTCONN;
-	return startup_bound_socket(PROTOCOL_FD);
+	return startup_bound_socket(PROTOCOL_FD, PROTOCOL_WRITE_SEC);
 }

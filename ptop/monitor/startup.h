@@ -8,4 +8,4 @@ int startup_inherit_nothing(void);
 int startup_adopt_caller(void);
 
 /* Makes a write to a peer that has stopped reading fail instead of hanging. */
-int startup_bound_socket(int socket);
+int startup_bound_socket(int socket, int seconds);

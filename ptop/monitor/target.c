@@ -106,20 +106,27 @@ static int resolve_pid(struct target *target, const struct capture_request *requ
 	return 0;
 }
 
-static int resolve_command(struct target *target, const struct capture_request *request, struct error *error)
+/* With no capability raised, the kernel shows this link only for a process with the caller's credentials. */
+static bool is_callers_own(int thread_fd)
 {
 	char first_byte;
 
+	return caller_is_root() || readlinkat(thread_fd, "exe", &first_byte, 1) >= 0;
+}
+
+static int refuse_command(pid_t pid, struct error *error)
+{
+	return error_set(error, -EPERM,
+			 "process %d is not a command that the caller started with its own credentials", pid);
+}
+
+static int resolve_command(struct target *target, const struct capture_request *request, struct error *error)
+{
 	if (open_first(target, request->pid, error) < 0)
 		return -ESRCH;
-	/* With no capability raised, the kernel shows this link only for a process with the caller's
-	 * credentials. */
 	if (target->first.summary.parent != getppid() || target->first.summary.pid == getpid() ||
-	    (!caller_is_root() && readlinkat(target->first.thread_fd, "exe", &first_byte, 1) < 0))
-		return error_set(
-			error, -EPERM,
-			"process %u is not a command that the caller started with its own credentials",
-			request->pid);
+	    !is_callers_own(target->first.thread_fd))
+		return refuse_command(request->pid, error);
 	target->exec_policy = EXEC_STAYS;
 	strcpy(target->report.matched_by, "command");
 	return 0;
@@ -156,6 +163,14 @@ static int find_matches(struct target *target, const struct process_table *table
 	return 0;
 }
 
+static int explain_absence(const struct allowlist *list, const char *workload, struct error *error)
+{
+	vec_for_each(entry, &list->entries)
+		if (entry->namespace && equals(entry->workload, workload) && match_check_pod_logs(error) < 0)
+			return -ESRCH;
+	return error_set(error, -ESRCH, "no running process matches workload '%s'", workload);
+}
+
 static int choose_among(struct target *target, const struct allowlist *list, const char *workload,
 			struct error *error)
 {
@@ -181,7 +196,7 @@ static int choose_among(struct target *target, const struct allowlist *list, con
 	if (first && open_first(target, first->pid, error) == 0)
 		match = find_entry(&target->first, list, workload);
 	if (!match.entry)
-		return error_set(error, -ESRCH, "no running process matches workload '%s'", workload);
+		return explain_absence(list, workload, error);
 	describe(target, workload, match.by, &match);
 	return 0;
 }
@@ -214,10 +229,15 @@ int target_resolve(struct target *target, const struct capture_request *request,
 	int result = resolvers[request->target_kind](target, request, error);
 
 	target->kind = request->target_kind;
-	if (result == 0 && target->processes.count == 0 &&
-	    vec_push(&target->processes, target->first.summary) < 0)
+	if (result < 0)
+		return result;
+	if (target->processes.count == 0 && vec_push(&target->processes, target->first.summary) < 0)
 		return error_set(error, -ENOMEM, "out of memory");
-	return result;
+	/* The caller chooses every file that its own process maps or names, so the kernel must judge each. */
+	if (!caller_is_root() && candidate_has_uid(&target->first, getuid()) &&
+	    privilege_drop(CAP_BIT(CAP_DAC_READ_SEARCH)) < 0)
+		return error_set(error, -errno, "ptop cannot give up CAP_DAC_READ_SEARCH: %m");
+	return 0;
 }
 
 void target_free(struct target *target)
@@ -237,5 +257,8 @@ int target_recheck(const struct target *target, struct error *error)
 	if (!is_same_file(&now, &target->first.executable_stat))
 		return error_set(error, -ESRCH,
 				 "the target ran another program (exec) before the capture began");
+	/* It may have run the same file again, this time gaining privileges, before the probes knew of it. */
+	if (target->kind == TARGET_COMMAND && !is_callers_own(thread_fd))
+		return refuse_command(target->first.summary.pid, error);
 	return 0;
 }

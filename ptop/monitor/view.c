@@ -94,19 +94,20 @@ static int check_target_may_read(const struct view *view, int path_fd)
 int reopen_elf(int path_fd)
 {
 	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
-	char magic[SELFMAG];
+	Elf32_Ehdr header; /* as far as e_type, it is the same for 64 bits */
 	struct stat st;
 
 	/* Merely opening a device or a FIFO can block or act, and reading a file of /proc can consume it. */
-	if (fstat(path_fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size < (off_t)sizeof(Elf32_Ehdr))
+	if (fstat(path_fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size < (off_t)sizeof(header))
 		return -ENOEXEC;
 
 	auto_close int fd = open(link_to(path_fd).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
 	if (fd < 0)
 		return -errno;
-	/* So the worker cannot be handed the target's keys or settings, whatever it asks for. */
-	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+	/* So the worker cannot be handed the target's keys, settings or core dumps, whatever it asks for. */
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type == ET_CORE)
 		return -ENOEXEC;
 	return take_fd(&fd);
 }
