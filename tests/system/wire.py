@@ -89,8 +89,25 @@ class Conversation:
         return "".join(body[4:].decode() for body in self.bodies(FAILED))
 
     @property
+    def notes(self):
+        return [body[4:].decode() for body in self.bodies(NOTE)]
+
+    @property
+    def target(self):
+        body = self.bodies(TARGET)[0]
+        target, rest = dict(zip(("pid", "processes"), struct.unpack_from("<II", body))), body[16:]
+        for key in ("workload", "executable", "matched_by"):
+            end = 4 + struct.unpack_from("<I", rest)[0]
+            target[key], rest = rest[4:end].decode(), rest[end:]
+        return target
+
+    @property
     def ending(self):
         return ENDINGS[self.bodies(END)[0][0]]
+
+    @property
+    def samples(self):
+        return struct.unpack_from("<IIQ", self.bodies(AXIS)[0])[2]
 
     @property
     def profile(self):

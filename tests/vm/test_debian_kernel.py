@@ -17,14 +17,22 @@ mkdir -p /etc/witness
 echo '{{"targets": [{{"workload": "service", "uid": 61002}}]}}' >/etc/witness/targets.json
 mkfifo /run/ready
 as 61002 service ready spin >/run/ready &
-read -r _ </run/ready
+read -r pid </run/ready
 
-if as 61001 witness capture --workload service --warmup 0 --duration 2 --out /run/tmp/capture; then
-    cp -r /run/tmp/capture .
-    grep -q '"missing": *\\[\\]' capture/capture.json && exit
+as 61001 witness capture --workload service --warmup 0 --duration 2 --out /run/tmp/capture
+cp -r /run/tmp/capture .
+if ! grep -q '"missing": *\\[\\]' capture/capture.json; then
+    echo "The self-check as root, who is shown the verifier's log:"
+    exec python3 {ROOT}/tests/system/wire.py /run/bin/ptop
 fi
-echo "The self-check as root, who is shown the verifier's log:"
-python3 {ROOT}/tests/system/wire.py /run/bin/ptop
+
+# Another process uses up the memory of the cgroup that witness is in.
+kill "$pid"
+echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/box
+echo 96M >/sys/fs/cgroup/box/memory.max
+echo 0 >/sys/fs/cgroup/box/cgroup.procs
+as 61001 witness capture --axes cpu -- sh -c 'head -c 200M /dev/zero | tail' 2>oom
 """
 
 
@@ -56,3 +64,8 @@ def test_another_users_hot_function_is_named_with_a_complete_stack(guest):
     assert capture.meta["axes"]["cpu"]["samples"] > 50
     assert capture.share("_start", "main", "spin", "hot") > 0.8
     assert {stack[0] for stack in capture.stacks() if "hot" in stack} == {"_start"}
+
+
+def test_ptop_is_killed_first_when_memory_runs_out_and_witness_says_so(guest):
+    assert ("witness: collector (ptop) was killed by SIGKILL — OOM kill recorded in the container cgroup "
+            "(memory limit 96 MiB") in (guest / "oom").read_text()
