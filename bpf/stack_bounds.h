@@ -22,6 +22,7 @@
 #define M_CURG_BEFORE_1_25 192
 #define GO_GUARD_BYTES_MAX 8192
 #define GO_TLS_SLOTS_MAX 1024
+#define EARLY_GO_SEARCHES 8
 #define SAMPLES_PER_GO_SEARCH 128
 
 /* stack_t */
@@ -70,13 +71,20 @@ struct tls_search {
 static long try_tls_slot(__u64 index, struct tls_search *search)
 {
 	__s64 offset = (__s64)(index + 1) * ARCH_GO_TLS_STEP;
-	__u64 g = user_word(search->thread_pointer + offset);
+	__u64 g;
 
+	if (bpf_probe_read_user(&g, sizeof(g), (const void *)(search->thread_pointer + offset)))
+		return 1;
 	if (!go_thread_of(g))
 		return 0;
 	search->g = g;
 	search->offset = offset;
 	return 1;
+}
+
+static __always_inline bool is_time_to_search(__u32 samples)
+{
+	return samples < EARLY_GO_SEARCHES || samples % SAMPLES_PER_GO_SEARCH == 0;
 }
 
 /*
@@ -98,7 +106,7 @@ __noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_reg
 		return g;
 	if (go_thread_of(in_register))
 		search.g = in_register;
-	else if (member->go_tls_offset || member->samples_without_go++ % SAMPLES_PER_GO_SEARCH)
+	else if (member->go_tls_offset || !is_time_to_search(member->samples_without_go++))
 		return 0;
 	bpf_loop(GO_TLS_SLOTS_MAX, try_tls_slot, &search, 0);
 	if (search.offset)

@@ -8,6 +8,12 @@
 
 #define WORD sizeof(uint64_t)
 
+enum {
+	RBX = 3,
+	R10 = 10,
+	R12 = 12
+};
+
 static bool return_from(const struct snapshot *snapshot, struct registers *registers, uint64_t slot)
 {
 	registers->values[ARCH_SP] = slot + WORD;
@@ -27,6 +33,14 @@ bool arch_step_frameless(const struct snapshot *snapshot, struct registers *regi
 	/* Calls are made with sp a multiple of 16, so a return address lies between two. */
 	return registers->values[ARCH_SP] % 16 == WORD &&
 	       return_from(snapshot, registers, registers->values[ARCH_SP]);
+}
+
+bool arch_step_unannounced(const struct snapshot *snapshot, struct registers *registers)
+{
+	const uint64_t old_sp = registers->values[R10], frame_bytes_max = 4096;
+
+	return old_sp % 16 == WORD && old_sp - registers->values[ARCH_SP] <= frame_bytes_max &&
+	       return_from(snapshot, registers, old_sp);
 }
 
 bool arch_step_go(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta)
@@ -67,10 +81,6 @@ bool arch_step_go_c_call(const struct snapshot *snapshot, struct registers *regi
 bool arch_go_has_realigned(const struct registers *registers, uint32_t sp_delta)
 {
 	const uint64_t *values = registers->values, old_sp = values[ARCH_FP] + WORD - sp_delta;
-	enum {
-		RBX = 3,
-		R12 = 12
-	};
 
 	return values[RBX] == old_sp || values[R12] == old_sp;
 }

@@ -39,6 +39,8 @@ struct snapshot;
 bool arch_step_frame_pointer(const struct snapshot *snapshot, struct registers *registers);
 /* For a function that has made no frame; false if the stack pointer shows that it has. */
 bool arch_step_frameless(const struct snapshot *snapshot, struct registers *registers);
+/* For assembly that keeps its old sp in a scratch register and does not say so, as OpenSSL's bn_gather5. */
+bool arch_step_unannounced(const struct snapshot *snapshot, struct registers *registers);
 /* For a Go function that has moved the stack pointer by that much. */
 bool arch_step_go(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta);
 /* From the code to which a signal handler returns, to the code that the signal interrupted. */

@@ -27,18 +27,23 @@ static enum step to_caller_if(bool stepped)
 	return stepped ? STEP_TO_CALLER : STEP_LOST;
 }
 
-/* A guess is kept only if it lands on what can be a return address: a wrong frame is worse than none. */
-static bool try_guess(struct walk *walk, bool (*guess)(const struct snapshot *, struct registers *),
-		      bool needs_call)
+/* Code in no file, as a JIT's is, cannot be checked. */
+static bool can_return_to(const struct walk *walk, uint64_t pc, bool needs_file)
 {
-	struct registers caller = walk->registers;
-	const struct unwind_code *code = walk->code;
 	struct rule rule;
 
+	return walk->code->find(walk->code->context, pc, true, &rule) >= 0 && rule.kind != RULE_NOT_CALLED &&
+	       !(needs_file && rule.kind == RULE_UNKNOWN_CODE);
+}
+
+/* A guess is kept only if it lands on what can be a return address: a wrong frame is worse than none. */
+static bool try_guess(struct walk *walk, bool (*guess)(const struct snapshot *, struct registers *),
+		      bool needs_file)
+{
+	struct registers caller = walk->registers;
+
 	if (!guess(walk->snapshot, &caller) || caller.values[ARCH_SP] <= walk->registers.values[ARCH_SP] ||
-	    code->find(code->context, caller.values[ARCH_PC], true, &rule) < 0)
-		return false;
-	if (rule.kind == RULE_NOT_CALLED || (needs_call && rule.kind == RULE_UNKNOWN_CODE))
+	    !can_return_to(walk, caller.values[ARCH_PC], needs_file))
 		return false;
 	walk->registers = caller;
 	return true;
@@ -145,14 +150,17 @@ static enum step step_go(struct walk *walk, const struct rule *rule)
 
 static enum step step_cfi(struct walk *walk, const struct rule *rule)
 {
-	uint64_t callee_sp = walk->registers.values[ARCH_SP];
+	struct registers caller = walk->registers;
 
-	if (!cfi_step(rule, walk->snapshot, &walk->registers))
+	if (!cfi_step(rule, walk->snapshot, &caller))
 		return STEP_LOST;
-	if (rule->is_signal_frame)
-		return STEP_TO_INTERRUPTED;
+	if (!rule->is_signal_frame && !walk->is_call && !can_return_to(walk, caller.values[ARCH_PC], false))
+		return to_caller_if(try_guess(walk, arch_step_unannounced, true));
 	/* Every call takes some stack, so a rule that goes nowhere is a wrong one. */
-	return to_caller_if(!walk->is_call || walk->registers.values[ARCH_SP] != callee_sp);
+	if (walk->is_call && caller.values[ARCH_SP] == walk->registers.values[ARCH_SP])
+		return STEP_LOST;
+	walk->registers = caller;
+	return rule->is_signal_frame ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
 }
 
 static enum step step(struct walk *walk, const struct rule *rule)

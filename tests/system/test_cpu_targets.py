@@ -135,7 +135,7 @@ def test_only_gnu_debugdata_has_the_names(tmp_path):
 
 def test_lld_layout_with_several_code_segments_and_a_base(tmp_path):
     program = build_chains("-fuse-ld=lld", "-no-pie", "-Wl,--image-base=0x10000000",
-                           "-Wl,--section-start=far_text=0x20000000")
+                           "-T", "cpu/far_text.ld")
     assert run("readelf", "-lW", program).stdout.count(" R E ") >= 2
     assert_plain(capture_command(tmp_path / "out", program, "far_away"), f"{MAIN};far_away;inner;spin")
 
