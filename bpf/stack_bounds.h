@@ -63,8 +63,13 @@ __noinline __u64 go_thread_of(__u64 g)
 													: 0;
 }
 
+__noinline int is_running_goroutine(__u64 g, __u64 sp)
+{
+	return go_thread_of(g) && sp >= user_word(g + G_STACK_LOW) && sp < user_word(g + G_STACK_HIGH);
+}
+
 struct tls_search {
-	__u64 thread_pointer, g;
+	__u64 thread_pointer, sp, g;
 	__s32 offset;
 };
 
@@ -75,7 +80,7 @@ static long try_tls_slot(__u64 index, struct tls_search *search)
 
 	if (bpf_probe_read_user(&g, sizeof(g), (const void *)(search->thread_pointer + offset)))
 		return 1;
-	if (!go_thread_of(g))
+	if (!is_running_goroutine(g, search->sp))
 		return 0;
 	search->g = g;
 	search->offset = offset;
@@ -89,10 +94,10 @@ static __always_inline bool is_time_to_search(__u32 samples)
 
 /*
  * Go code keeps the running goroutine in a register, but the C that it calls does not. The thread-local copy
- * moves when that C has thread-locals of its own. It is sought when the register shows that this is Go, and
- * now and then in any process, since one may stay in C throughout.
+ * moves when that C has thread-locals of its own. It is sought when the register shows that it is elsewhere,
+ * and now and then in any process, since one may stay in C throughout.
  */
-__noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_register)
+__noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_register, __u64 sp)
 {
 	struct member *member = bpf_map_lookup_elem(&members, &pid);
 
@@ -100,11 +105,13 @@ __noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_reg
 		return 0;
 
 	__u64 g = user_word(thread_pointer + (member->go_tls_offset ?: ARCH_GO_TLS_STEP));
-	struct tls_search search = { thread_pointer };
+	struct tls_search search = { thread_pointer, sp };
 
-	if (go_thread_of(g))
+	if (g != in_register && is_running_goroutine(in_register, sp))
+		search.g = in_register;
+	else if (go_thread_of(g))
 		return g;
-	if (go_thread_of(in_register))
+	else if (go_thread_of(in_register))
 		search.g = in_register;
 	else if (member->go_tls_offset || !is_time_to_search(member->samples_without_go++))
 		return 0;
@@ -229,7 +236,8 @@ __noinline int bound_stacks(struct user_snapshot *snapshot, __u32 pid)
 	arch_read_registers(task, &snapshot->state);
 
 	__u64 sp = snapshot->state.registers[ARCH_SP], thread_pointer = arch_thread_pointer(task);
-	__u64 g = running_goroutine(pid, thread_pointer, snapshot->state.registers[ARCH_GOROUTINE_REGISTER]);
+	__u64 g = running_goroutine(pid, thread_pointer, snapshot->state.registers[ARCH_GOROUTINE_REGISTER],
+				    sp);
 	struct span *own = &snapshot->current;
 
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {

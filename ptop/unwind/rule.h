@@ -27,6 +27,7 @@ enum go_role {
 	GO_LEAVES,	/* gives the thread up to the scheduler */
 	GO_GROWS_STACK, /* switches, but its callee may move on to another goroutine */
 	GO_SCHEDULES,	/* that is what it then calls */
+	GO_CLONES,	/* goes on in the new thread, where it has no caller */
 	GO_REALIGNS,	/* moves sp in a way that only its frame pointer undoes */
 	GO_INTERRUPTS,	/* its caller did not call it, but was stopped at that instruction */
 };

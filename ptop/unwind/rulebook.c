@@ -27,6 +27,7 @@ static const struct {
 	{ "runtime.asmcgocall", RULE_GO, GO_CALLS_C, true },
 	{ "runtime.cgocallback", RULE_GO, GO_CALLED_BACK, true },
 	{ "runtime.morestack", RULE_GO, GO_GROWS_STACK, true },
+	{ "runtime.clone", RULE_GO, GO_CLONES, true },
 	{ "runtime.schedule", RULE_GO, GO_SCHEDULES },
 	{ "runtime.asyncPreempt", RULE_GO, GO_INTERRUPTS },
 	{ "runtime.sigpanic", RULE_GO, GO_INTERRUPTS },

@@ -138,6 +138,11 @@ static enum step step_go(struct walk *walk, const struct rule *rule)
 		break;
 	case GO_CALLED_BACK:
 		return step_callback(walk, rule);
+	case GO_CLONES:
+		return step_go_frame(walk, rule) != STEP_LOST &&
+				       can_return_to(walk, walk->registers.values[ARCH_PC], true)
+			       ? STEP_TO_CALLER
+			       : STEP_AT_ROOT;
 	case GO_REALIGNS:
 		if (walk->is_call || arch_go_has_realigned(&walk->registers, rule->offset))
 			return to_caller_if(arch_step_frame_pointer(walk->snapshot, &walk->registers));

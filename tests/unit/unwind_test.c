@@ -206,11 +206,14 @@ START_TEST(a_callback_leads_through_the_c_that_made_it)
 }
 END_TEST
 
+/* Mostly code, often an address on the stack, and sometimes neither. */
 static uint64_t random_word(void)
 {
-	return random() % 4   ? 1 + random() % (CODE_END - 1)
-	       : random() % 8 ? AT(random() % 64)
-			      : (uint64_t)random() << 33;
+	uint64_t number = random();
+
+	if (random() % 4)
+		return 1 + number % (CODE_END - 1);
+	return random() % 8 ? AT(number % 64) : number << 33;
 }
 
 START_TEST(random_stacks_end_and_hold_only_code)
