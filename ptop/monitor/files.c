@@ -111,7 +111,11 @@ int files_identify(struct files *files, const struct mapping_owner *owner,
 	struct stat st;
 
 	if (fd == -ENOEXEC) {
-		*ret_file = !mapping->inode && equals(mapping->path, "[vdso]") ? FILE_VDSO : FILE_ANONYMOUS;
+		/* A 32-bit process has another vDSO than ours. */
+		bool is_vdso =
+			!mapping->inode && equals(mapping->path, "[vdso]") && mapping->start > UINT32_MAX;
+
+		*ret_file = is_vdso ? FILE_VDSO : FILE_ANONYMOUS;
 		return 0;
 	}
 	if (fd >= 0 && fstat(fd, &st) == 0) {

@@ -49,6 +49,23 @@ static bool try_guess(struct walk *walk, bool (*guess)(const struct snapshot *, 
 	return true;
 }
 
+/* Code that leaves the frame pointer alone would seem to be called by the caller of whoever last set it. */
+static bool frame_pointer_is_a_callers(const struct walk *walk)
+{
+	const uint64_t *values = walk->registers.values;
+	struct rule rule;
+	uint64_t word;
+
+	if (!snapshot_read(walk->snapshot, values[ARCH_FP], &word))
+		return false;
+	for (uint64_t at = values[ARCH_SP]; at < values[ARCH_FP] && snapshot_read(walk->snapshot, at, &word);
+	     at += sizeof(word))
+		if (walk->code->find(walk->code->context, word, true, &rule) >= 0 &&
+		    rule.kind == RULE_OFFSETS && rule.cfa_register == ARCH_FP)
+			return true;
+	return false;
+}
+
 static enum step step_without_rule(struct walk *walk, const struct rule *rule)
 {
 	const struct user_state *user = &walk->snapshot->user;
@@ -59,7 +76,8 @@ static enum step step_without_rule(struct walk *walk, const struct rule *rule)
 	 * on. */
 	if (!walk->is_call && rule->kind == RULE_NONE && try_guess(walk, arch_step_frameless, true))
 		return STEP_TO_CALLER;
-	if (try_guess(walk, arch_step_frame_pointer, false))
+	if (!(rule->kind == RULE_NONE && frame_pointer_is_a_callers(walk)) &&
+	    try_guess(walk, arch_step_frame_pointer, false))
 		return STEP_TO_CALLER;
 	if (rule->kind == RULE_NONE &&
 	    user->stack_top - walk->registers.values[ARCH_SP] <= STARTUP_FRAME_BYTES)

@@ -27,7 +27,8 @@ missed = []
 
 
 def show(target, what, figure, goal="", is_met=True):
-    print(f"{target:<10} {what:<44} {figure:>12}  {goal:<14} {'' if not goal else 'met' if is_met else 'MISSED'}")
+    outcome = goal and ("met" if is_met else "MISSED")
+    print(f"{target:<10} {what:<44} {figure:>12}  {goal:<14} {outcome}".rstrip())
     if not is_met:
         missed.append(f"{target}: {what}")
 
@@ -74,7 +75,8 @@ class Measured:
         command = (BUILD / "witness", "capture", "--pid", pid, "--axes", "cpu", "--hz", HZ, "--warmup", 0,
                    "--duration", seconds, "--out", folder / "capture")
         began = time.monotonic()
-        with subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as witness:
+        with subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL,
+                              stderr=subprocess.PIPE) as witness:
             assert b"capturing" in (line := witness.stderr.readline()), line
             opened, scheduled = time.monotonic(), scheduled_seconds(pid)
             ptop = descendants(witness.pid)
@@ -89,17 +91,20 @@ class Measured:
         stacks = self.capture.stacks()
         total = sum(stacks.values())
         complete = sum(count for stack, count in stacks.items() if stack[0] != TRUNCATED) / max(total, 1)
-        opens = run("go", "tool", "pprof", "-top", self.capture.folder / "cpu.pb.gz", status=None).returncode == 0
+        opens = run("go", "tool", "pprof", "-top", self.capture.folder / "cpu.pb.gz",
+                    status=None).returncode == 0
         show(target, f"complete stacks, of {total}", f"{complete:.2%}", ">= 99.5%", complete >= 0.995)
         show(target, "until sampling starts", f"{self.start_seconds * 1e3:.0f} ms", "<= 150 ms",
              self.start_seconds <= 0.15)
-        show(target, "from the window's end to the result", f"{self.finish_seconds * 1e3:.0f} ms", "<= 500 ms",
+        show(target, "from the window's end to the result", f"{self.finish_seconds * 1e3:.0f} ms",
+             "<= 500 ms",
              self.finish_seconds <= 0.5)
         show(target, "go tool pprof opens it", "yes" if opens else "no", "yes", opens)
 
 
 def perf_seconds(folder, *arguments):
-    return cpu_seconds_of(subprocess.Popen(["perf", *map(str, arguments)], cwd=folder, stdout=subprocess.DEVNULL,
+    return cpu_seconds_of(subprocess.Popen(["perf", *map(str, arguments)], cwd=folder,
+                                           stdout=subprocess.DEVNULL,
                                            stderr=subprocess.DEVNULL))
 
 
@@ -109,7 +114,8 @@ def bench_server(target, folder):
         record = perf_seconds(folder, "record", "--call-graph", "dwarf", "-e", "cpu-clock", "-F", HZ,
                               "--no-buildid-cache", "-p", ",".join(map(str, (pid, *descendants(pid)))), "--",
                               "sleep", SECONDS)
-    perf, bare = record + perf_seconds(folder, "script"), record + perf_seconds(folder, "script", "--no-inline")
+    perf, bare = record + perf_seconds(folder, "script"),
+    record + perf_seconds(folder, "script", "--no-inline")
     ours.show_common(target)
     show(target, "CPU of witness and ptop", f"{ours.cpu_seconds * 1e3:.0f} ms")
     show(target, f"  as a share of perf's {perf * 1e3:.0f} ms", f"{ours.cpu_seconds / perf:.3f}", "<= 0.333",
@@ -118,7 +124,7 @@ def bench_server(target, folder):
 
 
 def bench_split(target, folder):
-    """This has the length of a default capture: in 20 s, chance alone misses by 3 points once in a hundred."""
+    """As long as a default capture: in 20 s, chance alone misses by 3 points once in a hundred."""
     with running(build("split", "gcc", *NO_FRAME_POINTERS, "-o", "{out}", "cpu/split.c")) as process:
         ours = Measured(process.pid, folder, 3 * SECONDS)
     ours.show_common(target)
@@ -135,7 +141,8 @@ def bench_big_go(target, folder):
         ours = Measured(process.pid, folder)
     ours.show_common(target)
     show(target, "CPU of witness and ptop", f"{ours.cpu_seconds * 1e3:.0f} ms")
-    show(target, f"peak RSS of ptop, on {program.stat().st_size / 1e6:.0f} MB", f"{ours.peak_bytes / 1e6:.1f} MB",
+    show(target, f"peak RSS of ptop, on {program.stat().st_size / 1e6:.0f} MB",
+         f"{ours.peak_bytes / 1e6:.1f} MB",
          "<= 40 MB", ours.peak_bytes <= 40e6)
 
 

@@ -14,7 +14,8 @@ ANY = r"[^;]+"
 
 
 def build_chains(*flags, name="chains", compiler="gcc"):
-    return build(name, compiler, *NO_FRAME_POINTERS, "-fno-builtin", "-fno-stack-clash-protection", "-pthread",
+    return build(name, compiler, *NO_FRAME_POINTERS, "-fno-builtin", "-fno-stack-clash-protection",
+                 "-pthread",
                  *flags, "-o", "{out}", "cpu/chains.c")
 
 

@@ -46,13 +46,15 @@ def test_short_lived_threads_get_their_share(stacks):
 def test_unwinds_from_the_vdso(stacks):
     """The C library's function and the vDSO's have the same name."""
     inside = Counter({";".join(stack): count for stack, count in stacks.items()
-                      if "in_vdso" in stack and stack[-2:] == ("clock_gettime",) * 2 and "thread_cpu_ms" not in stack})
+                      if "in_vdso" in stack and stack[-2:] == ("clock_gettime",) * 2
+                      and "thread_cpu_ms" not in stack})
     assert_chains(inside, f"{MAIN};in_vdso;clock_gettime;clock_gettime")
 
 
 def test_kernel_frames_follow_the_call_that_entered_the_kernel(stacks):
     assert_chains(chains_to(stacks, "vfs_read", through="in_kernel"),
-                  f"{MAIN};in_kernel(?:;[^;]*read){{1,2}};entry_SYSCALL_64{ANY};do_syscall_64;(?:{ANY};)*vfs_read")
+                  f"{MAIN};in_kernel(?:;[^;]*read){{1,2}};entry_SYSCALL_64{ANY};"
+                  f"do_syscall_64;(?:{ANY};)*vfs_read")
 
 
 def test_a_stack_past_the_limits_says_so_and_keeps_its_leaf(tmp_path):
@@ -73,7 +75,8 @@ def test_unwinds_from_the_plt(tmp_path, linker):
 def test_cxx(tmp_path):
     program = build("shapes", "g++", *NO_FRAME_POINTERS, "-g", "-o", "{out}", "cpu/shapes.cc")
     stacks = capture_command(tmp_path / "out", program).stacks()
-    assert_chains(chains_to(stacks, "spin"), f"{MAIN};shop::dispatch;shop::Basket<int>::run;shop::inlined;spin")
+    assert_chains(chains_to(stacks, "spin"),
+                  f"{MAIN};shop::dispatch;shop::Basket<int>::run;shop::inlined;spin")
     assert_chains(chains_to(stacks, "__cxa_throw"), f"{MAIN};shop::retry;shop::fail;__cxa_throw")
     # While an exception lands, the C++ runtime rewrites the stack under itself.
     assert_complete(stacks, share=0.95)

@@ -34,7 +34,8 @@ def build_go(go, kind):
     if kind in BUILDS:
         return build("chains", go, "build", "-o", "{out}", *BUILDS[kind], CGO_ENABLED="0")
     # A package with C files is built by its folder. The sources are named so that a change rebuilds it.
-    return build("chains", "sh", "-c", f"cd cpu/go && {go} build -buildvcs=false -o {{out}}", "cpu/go/with_c.c",
+    return build("chains", "sh", "-c", f"cd cpu/go && {go} build -buildvcs=false -o {{out}}",
+                 "cpu/go/with_c.c",
                  "cpu/burn.h", CGO_ENABLED="1", CC="gcc", CGO_CFLAGS="-O2 -fomit-frame-pointer")
 
 
@@ -64,14 +65,16 @@ def test_every_chain_is_exact_though_preempted(stacks):
 
 def test_collection_on_the_system_stack_has_its_goroutine(stacks):
     assert_chains(chains_to(stacks, "runtime.gcDrain"),
-                  f"{GOROUTINE};(?:runtime.gcBgMarkStartWorkers{ANY};)?runtime.gcBgMarkWorker;runtime.systemstack;"
-                  f"runtime.gcBgMarkWorker.func2;(?:runtime.gcDrainMarkWorker{ANY};)?runtime.gcDrain", least=3)
+                  f"{GOROUTINE};(?:runtime.gcBgMarkStartWorkers{ANY};)?runtime.gcBgMarkWorker;"
+                  "runtime.systemstack;runtime.gcBgMarkWorker.func2;"
+                  f"(?:runtime.gcDrainMarkWorker{ANY};)?runtime.gcDrain",
+                  least=3)
 
 
 def test_stack_growth_has_the_function_that_needed_it(stacks):
     assert_chains(chains_to(stacks, "runtime.copystack", through="main.grower"),
-                  rf"{GOROUTINE};main.inParallel\.\w+;main.grower;(?:main.recurse;)*(?:(?:sync|runtime)\.{ANY};)*"
-                  "runtime.morestack;runtime.newstack;runtime.copystack")
+                  rf"{GOROUTINE};main.inParallel\.\w+;main.grower;(?:main.recurse;)*"
+                  rf"(?:(?:sync|runtime)\.{ANY};)*runtime.morestack;runtime.newstack;runtime.copystack")
 
 
 def test_syscalls_have_both_sides(stacks):

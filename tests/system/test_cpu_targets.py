@@ -45,7 +45,8 @@ def test_threads_and_libraries_that_come_mid_capture(tmp_path):
     with running(build_chains("-g"), *ON_CUE, "in_thread", "in_library", build_plugin("first", 200),
                  "first") as process:
         stacks = capture_on_cue(process, tmp_path / "out").stacks()
-    assert_chains(chains_to(stacks, "spin"), f"{THREAD};thread_main;inner;spin", f"{MAIN};in_library;first;spin")
+    assert_chains(chains_to(stacks, "spin"), f"{THREAD};thread_main;inner;spin",
+                  f"{MAIN};in_library;first;spin")
 
 
 def test_a_library_that_takes_the_place_of_a_closed_one(tmp_path):
@@ -111,7 +112,7 @@ def test_target_in_a_container_with_its_debug_files(tmp_path):
     copy_of(build_plugin("first", 200), image / "app", "first.so")
     for binary in (program, image / "app/first.so"):
         split_debug_file(binary, image)
-    enter = f'mount -t tmpfs none {root} && cp -a {image}/. {root} && cd {root} && pivot_root . old && exec "$@"'
+    enter = f'set -e; mount -t tmpfs none {root}; cd {root}; cp -a {image}/. .; pivot_root . old; exec "$@"'
     (image / "old").mkdir()
     with running("unshare", "--mount", "--pid", "--fork", "sh", "-c", enter, "sh",
                  "/app/chains", *ON_CUE, "plain", "fork_new", "reap", "in_library", "/app/first.so",
@@ -152,6 +153,14 @@ def test_musl_which_has_no_unwind_entries(tmp_path, linking):
     assert_chains(chains_to(stacks, "spin"), f"{ANY};main;plain;inner;spin", f"{ANY};thread_main;inner;spin",
                   f"{ANY};main;in_signal;await_signal;interrupted;{ANY};handler;spin")
     assert not any(stack[0] == TRUNCATED for stack in stacks if "spin" in stack)
+
+
+def test_musl_is_not_given_the_frame_pointer_of_its_caller(tmp_path):
+    program = build_chains("-static", "-fno-omit-frame-pointer", compiler="musl-gcc")
+    stacks = capture_command(tmp_path / "out", program, "in_printf").stacks()
+    assert_chains(chains_to(stacks, "printf_core"),
+                  f"(?:{re.escape(TRUNCATED)}|{ANY};main;in_printf;snprintf;vsnprintf)"
+                  "(?:;vfprintf)?;printf_core")
 
 
 def pprof(*arguments):

@@ -140,6 +140,18 @@ START_TEST(code_without_a_rule_is_left_by_a_guess_that_checks_out)
 }
 END_TEST
 
+START_TEST(a_frame_pointer_that_a_caller_set_is_not_followed)
+{
+	SET_STACK(0, 0, 0, 0, 0, ROOT);
+	user.registers[ARCH_FP] = AT(4);
+	unwind_from(NO_RULE, AT(0));
+	assert_found(true, NO_RULE, ROOT);
+	stack[1] = USES_FP;
+	unwind_from(NO_RULE, AT(0));
+	assert_found(false, NO_RULE);
+}
+END_TEST
+
 START_TEST(assembly_that_moves_sp_unannounced_is_left_by_its_scratch_register)
 {
 	SET_STACK(0, 0, 0, ROOT);
@@ -263,6 +275,7 @@ END_TEST
 UNIT_TESTS("unwind", a_saved_register_leads_to_a_frame_of_no_fixed_size,
 	   a_stack_is_cut_before_what_cannot_be_a_return_address, the_depth_limit_is_exact,
 	   code_without_a_rule_is_left_by_a_guess_that_checks_out,
+	   a_frame_pointer_that_a_caller_set_is_not_followed,
 	   assembly_that_moves_sp_unannounced_is_left_by_its_scratch_register,
 	   a_signal_frame_leads_to_the_interrupted_code_except_in_go,
 	   only_the_call_that_switched_stacks_leads_to_the_goroutine,
