@@ -15,7 +15,7 @@ ANY = r"[^;]+"
 
 def build_chains(*flags, name="chains", compiler="gcc"):
     return build(name, compiler, *NO_FRAME_POINTERS, "-fno-builtin", "-fno-stack-clash-protection",
-                 "-pthread",
+                 "-pthread", "-D_GNU_SOURCE",
                  *flags, "-o", "{out}", "cpu/chains.c")
 
 
