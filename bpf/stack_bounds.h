@@ -80,7 +80,8 @@ static long try_tls_slot(__u64 index, struct tls_search *search)
 
 	if (bpf_probe_read_user(&g, sizeof(g), (const void *)(search->thread_pointer + offset)))
 		return 1;
-	if (!is_running_goroutine(g, search->sp))
+	/* The slot is a step ahead of sp in a switch, but only sp can rule out a stale copy on a C thread. */
+	if (search->g ? !go_thread_of(g) : !is_running_goroutine(g, search->sp))
 		return 0;
 	search->g = g;
 	search->offset = offset;
