@@ -117,7 +117,7 @@ static void check_list(struct checkup *checkup)
 	else if (is_absent && getuid() == 0)
 		error_format(&detail, "%s does not exist; root needs none", path);
 	else
-		grade = is_absent || result == -EACCES ? CHECK_WARNING : CHECK_FAILED;
+		grade = is_absent ? CHECK_WARNING : CHECK_FAILED;
 	add(checkup, "target list", grade, detail.text);
 }
 

@@ -40,9 +40,6 @@ int targets_apply(struct capture_request *request, struct error *error)
 
 	int result = targets_load(path, &list, error);
 
-	/* A list that only root may read is for ptop alone to judge. */
-	if (result == -EACCES)
-		return 0;
 	if (result < 0 || request->target_kind == TARGET_PID)
 		return result;
 	return allowlist_require(list, request->workload, path, error);

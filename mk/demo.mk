@@ -1,0 +1,3 @@
+.PHONY: demo
+demo: all
+	@demo/run $(abspath $(BUILD))/witness
