@@ -34,4 +34,5 @@ def complaints(done):
 
 def privately(script, *arguments, **settings):
     """Runs a shell script in a mount namespace of its own."""
-    return run("unshare", "--mount", "--propagation", "private", "sh", "-ec", script, "sh", *arguments, **settings)
+    return run("unshare", "--mount", "--propagation", "private", "sh", "-ec", script, "sh", *arguments,
+               **settings)

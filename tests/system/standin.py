@@ -30,8 +30,10 @@ def send(kind, *fields):
         field = field.encode() if isinstance(field, str) else field
         if isinstance(field, bytes):
             body += struct.pack("=I", len(field)) + field
+        elif isinstance(field, list):
+            body += struct.pack(f"={len(field)}Q", *field)
         else:
-            body += struct.pack(f"={len(field)}Q", *field) if isinstance(field, list) else struct.pack("=I", field)
+            body += struct.pack("=I", field)
     os.write(PROTOCOL_FD, bytes([1, kind]) + body)
 
 
@@ -88,14 +90,15 @@ class StandIn:
     def script(self, text):
         """The request is in `request`."""
         ptop = self.folder / "ptop"
-        ptop.write_text(f"#!{sys.executable} -BS\nimport sys\nsys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+        ptop.write_text(f"#!{sys.executable} -BS\nimport sys\n"
+                        f"sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
                         f"from standin import *\nrequest = receive()\n{text}\n")
         ptop.chmod(0o755)
 
     def command(self, *options):
-        target = [] if {"--", "--pid", "--workload"} & set(options) else ["--pid", 4242]
-        return [str(word) for word in (self.witness, "capture", "--axes", "cpu", "--state-dir", self.state, *target,
-                                       *options)]
+        pid = [] if {"--", "--pid", "--workload"} & set(options) else ["--pid", 4242]
+        words = [self.witness, "capture", "--axes", "cpu", "--state-dir", self.state, *pid, *options]
+        return [str(word) for word in words]
 
 
 @contextlib.contextmanager

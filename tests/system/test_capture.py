@@ -63,8 +63,9 @@ def test_capture_json_holds_the_documented_keys_and_no_others(ptop):
     assert result == {**saved, "baseline": None, "diff": None}
     assert len(saved["target"].pop("identity")) == 16
     assert saved == {
-        "format": 1, "workload": "shop", "version": "1.0 é", "env": "prod", "kind": "head", "instance": "node-7",
-        "started_at": "2023-11-14T22:13:20Z", "duration_sec": 2.0, "hz": 97, "ended": "on_time",
+        "format": 1, "workload": "shop", "version": "1.0 é", "env": "prod", "kind": "head",
+        "instance": "node-7", "started_at": "2023-11-14T22:13:20Z", "duration_sec": 2.0, "hz": 97,
+        "ended": "on_time",
         "target": {"kind": "pid", "pid": 4242, "executable": "shop-bin", "matched_by": "exe", "processes": 1},
         "probes": {"attached": 1, "requested": 2, "missing": [{"name": "b", "reason": "too old"}]},
         "axes": {"cpu": {"state": "complete", "samples": 4000, "lost": 0, "truncated": 0}},
@@ -98,7 +99,8 @@ def test_only_a_terminal_gets_the_progress_line(ptop):
 def test_a_bad_folder_is_refused_before_capturing(ptop, option):
     (ptop.folder / "file").touch()
     done = capture(ptop, "--version", "v1", option, ptop.folder / "file" / "below", status=1)
-    assert done.stderr.endswith(f"{ptop.folder}/file/below: Not a directory\n") and "capturing" not in done.stderr
+    assert done.stderr.endswith(f"{ptop.folder}/file/below: Not a directory\n")
+    assert "capturing" not in done.stderr
 
 
 def test_a_failed_folder_does_not_cost_the_history(ptop):
@@ -200,8 +202,8 @@ def test_real_workloads_that_are_unlisted_absent_or_twins_get_three_messages(tmp
     (tmp_path / "list").write_text(json.dumps({"targets": [{"workload": name}]}))
 
     def attempt(workload, status):
-        return witness("capture", "--workload", workload, "--warmup", 0, "--duration", 1, "--json", status=status,
-                       env={"RUNNER_PROFILE_TARGETS_FILE": str(tmp_path / "list")})
+        return witness("capture", "--workload", workload, "--warmup", 0, "--duration", 1, "--json",
+                       status=status, env={"RUNNER_PROFILE_TARGETS_FILE": str(tmp_path / "list")})
 
     assert "is not listed" in attempt("other", 1).stderr
     assert "no running process matches" in attempt(name, 1).stderr

@@ -25,7 +25,8 @@ MISBEHAVIOUR = {
     "repeated end": ("start(); finish(); end()", "sent a frame out of order"),
     "uncommitted": ("start(); send(PROFILE, 0, profile()); end()", "ended with an axis unfinished"),
     "no profile": ("start(); send(AXIS, 0, COMPLETE, [9, 0, 0], ''); end()", "gave an axis a state"),
-    "cut profile": ("start(); send(PROFILE, 0, profile()[:-9]); send(AXIS, 0, COMPLETE, [9, 0, 0], ''); end()",
+    "cut profile": ("start(); send(PROFILE, 0, profile()[:-9])\n"
+                    "send(AXIS, 0, COMPLETE, [9, 0, 0], ''); end()",
                     "sent a profile that cannot be read"),
     "no end": ("start(); axis()", "exited with status 0 before it finished"),
     "bad exit": ("start(); finish(); sys.exit('oh \\x1b[2J\\nmore')", "exited with status 1: oh \\x1b[2J"),
@@ -47,8 +48,8 @@ def test_a_misbehaving_ptop_fails_in_flat_memory_and_nothing_is_kept(ptop, case)
     ptop.script(f"Path('{ptop.folder}/pid').write_text(str(os.getpid()))\n{script}")
     data_limit = (160 if case == "endless chunks" else 24) * 2**20
 
-    done = run("prlimit", f"--data={data_limit}", *ptop.command("--version", "v1", "--out", ptop.out, "--json"),
-               status=1)
+    done = run("prlimit", f"--data={data_limit}",
+               *ptop.command("--version", "v1", "--out", ptop.out, "--json"), status=1)
 
     [complaint] = [line for line in complaints(done) if line != "note"]
     assert complaint.startswith(f"collector (ptop) {message}") and "OOM" not in complaint
@@ -62,8 +63,8 @@ def test_the_text_of_failed_is_the_one_message(ptop):
 
 
 def test_ptop_inherits_no_environment_and_no_descriptor(ptop):
-    ptop.script("start(); send(NOTE, repr((Path('/proc/self/environ').read_text(), os.path.exists('/dev/fd/9'))))\n"
-                "finish()")
+    ptop.script("start(); environment = Path('/proc/self/environ').read_text()\n"
+                "send(NOTE, repr((environment, os.path.exists('/dev/fd/9')))); finish()")
     done = run("sh", "-c", 'exec "$@" 9</dev/null', "sh", *ptop.command("--json"))
     assert json.loads(done.stdout)["notes"] == ["('', False)"]
 
@@ -78,7 +79,7 @@ def test_ptop_inherits_no_ambient_capability(ptop):
 
 
 def test_closed_stdio_and_an_ignored_sigchld_do_no_harm(ptop):
-    run("env", "--ignore-signal=CHLD", "sh", "-c", 'exec env --ignore-signal=CHLD "$@" <&- >&- 2>&-', "sh",
+    run("sh", "-c", 'exec env --ignore-signal=CHLD "$@" <&- >&- 2>&-', "sh",
         *ptop.command("--version", "v1"))
     assert [entry["axes"]["cpu"]["samples"] for entry in history(ptop)] == [4000]
 
@@ -116,7 +117,8 @@ def test_a_second_interrupt_discards_the_capture(ptop):
 
 def test_an_interrupt_in_the_warmup_measures_nothing(ptop):
     ptop.script("target(); os.kill(os.getppid(), 2); receive()")
-    assert complaints(capture(ptop, status=1)) == ["interrupted before the window opened; nothing was measured"]
+    assert complaints(capture(ptop, status=1)) == [
+        "interrupted before the window opened; nothing was measured"]
 
 
 @pytest.fixture(name="cgroup")

@@ -33,8 +33,8 @@ def doctor(home, *setpriv, status, prepare="true", env=()):
     """Lines by check, in a namespace whose /etc holds only a good target list."""
     done = privately('mount -t tmpfs -o mode=755 tmpfs /etc; mkdir -m 755 /etc/witness; umask 022;'
                      'echo \'{"targets": [{"workload": "a"}]}\' >/etc/witness/targets.json;'
-                     f'{prepare}; exec "$@"', *NOBODY, *setpriv, "env", "-i", "HOME=/tmp/witness-no-such-home", *env,
-                     home / "witness", "doctor", status=status)
+                     f'{prepare}; exec "$@"', *NOBODY, *setpriv, "env", "-i",
+                     "HOME=/tmp/witness-no-such-home", *env, home / "witness", "doctor", status=status)
     return {line[9:].partition(": ")[0]: line for line in done.stdout.splitlines()[:-2]}
 
 
@@ -46,7 +46,7 @@ def problems(checks):
 def test_a_sound_install_is_all_ok(home):
     checks = doctor(home, status=0)
     assert problems(checks) == []
-    assert set(CAPABILITIES.upper().split(",")) | {"ptop", "cpu-clock", "target list", "history"} <= set(checks)
+    assert set(checks) >= {*CAPABILITIES.upper().split(","), "ptop", "cpu-clock", "target list", "history"}
     assert not os.path.exists("/tmp/witness-no-such-home")
 
 
@@ -80,8 +80,10 @@ def test_faults_of_the_list_and_the_history_are_named(home, prepare, env, status
 @pytest.mark.parametrize("script, status, line", [
     ("send(PROBE, 'a', 1, ''); send(PROBE, 'b', 0, 'too old'); end()", 0, "warning  b: too old"),
     ("send(PROBE, 'b', 0, 'too old'); end()", 1, "FAILED   probes: none could be attached"),
-    ("send(PROBE, 'a', 1, '')", 1, "FAILED   self-check: collector (ptop) exited with status 0 before it finished"),
-    ("while True: send(CHECKED, 'a', 1, '')", 1, "FAILED   self-check: collector (ptop) sent too many checks"),
+    ("send(PROBE, 'a', 1, '')", 1,
+     "FAILED   self-check: collector (ptop) exited with status 0 before it finished"),
+    ("while True: send(CHECKED, 'a', 1, '')", 1,
+     "FAILED   self-check: collector (ptop) sent too many checks"),
 ])
 def test_doctor_is_never_green_and_blind(ptop, script, status, line):
     ptop.script(script)

@@ -34,12 +34,13 @@ def findings(result):
 
 def test_a_regression_is_named_confirmed_and_listed(ptop):
     assert deploy(ptop, "v1", "--fail-on-regression")["diff"] is None
-    assert findings(deploy(ptop, "v2", "--fail-on-regression", work="SLOW", status=3)) == [("validate", False)]
+    first = deploy(ptop, "v2", "--fail-on-regression", work="SLOW", status=3)
+    assert findings(first) == [("validate", False)]
     assert findings(deploy(ptop, "v2", "--kind", "replicate", work="SLOW")) == [("validate", True)]
     assert "validate" in capture(ptop, "--version", "v2").stdout.splitlines()[0]
 
-    rows = [line.split() for line in run(ptop.witness, "history", "--state-dir", ptop.state).stdout.splitlines()]
-    assert rows[:3] == [
+    table = run(ptop.witness, "history", "--state-dir", ptop.state).stdout
+    assert [line.split() for line in table.splitlines()[:3]] == [
         "ID STARTED WORKLOAD ENV VERSION KIND SECONDS BASELINE VERDICT".split(),
         "1 2023-11-14T22:13:20Z shop - v1 head 2.0 - -".split(),
         "2 2023-11-14T22:13:20Z shop - v2 head 2.0 v1 regressed: validate".split()]
@@ -48,7 +49,8 @@ def test_a_regression_is_named_confirmed_and_listed(ptop):
 def test_a_replicate_withdraws_what_does_not_repeat(ptop):
     deploy(ptop, "v1")
     assert deploy(ptop, "v2", work="SLOW")["diff"]["verdict"] == "regressed"
-    assert findings(deploy(ptop, "v2", "--kind", "replicate")) == []
+    diff = deploy(ptop, "v2", "--kind", "replicate")["diff"]
+    assert (diff["findings"], [finding["function"] for finding in diff["withdrawn"]]) == ([], ["validate"])
 
 
 def test_the_baseline_is_the_latest_other_head_of_the_series(ptop):
@@ -101,7 +103,8 @@ def test_a_damaged_baseline_does_not_cost_the_new_capture(ptop):
     deploy(ptop, "v1")
     execute(ptop, "UPDATE profiles SET pprof = x'1f8b00'")
     ptop.script("start(); finish()")
-    assert complaints(capture(ptop, "--version", "v2", status=1))[0].startswith("cannot compare with the prior")
+    [complaint] = complaints(capture(ptop, "--version", "v2", status=1))
+    assert complaint.startswith("cannot compare with the prior version: ")
     assert deploy(ptop, "v3")["diff"]["verdict"] == "unchanged"
 
 
@@ -111,11 +114,13 @@ def test_a_full_disk_leaves_the_history_whole(ptop):
     shutil.copy(ptop.state / "history.db", ptop.folder)
     ptop.script("start(); os.system('cat /dev/zero >state/filler 2>&-'); finish()")
 
-    done = privately('mount -t tmpfs -o size=256k tmpfs state; cp history.db state; "$@" || echo "status $?" >&2;'
-                     "cp state/history.db* .", *ptop.command("--version", "v2", "--out", ptop.out), cwd=ptop.folder)
+    done = privately('mount -t tmpfs -o size=256k tmpfs state; cp history.db state;'
+                     '"$@" || echo "status $?" >&2; cp state/history.db* .',
+                     *ptop.command("--version", "v2", "--out", ptop.out), cwd=ptop.folder)
 
     assert complaints(done) == [
-        f"the capture did not enter the history: {ptop.state}/history.db: database or disk is full", "status 1"]
+        f"the capture did not enter the history: {ptop.state}/history.db: database or disk is full",
+        "status 1"]
     assert (ptop.out / "cpu.pb.gz").exists()
     ptop.state = ptop.folder
     assert [entry["version"] for entry in history(ptop)] == ["v1"]
@@ -124,13 +129,14 @@ def test_a_full_disk_leaves_the_history_whole(ptop):
 
 def test_a_format_1_history_is_still_read(ptop):
     execute(ptop, (FIXTURES / "format1/history.sql").read_text())
-    assert [(entry["version"], entry["verdict"]) for entry in history(ptop)] == [("v1", None), ("v2", "unchanged")]
+    assert {entry["version"]: entry["verdict"] for entry in history(ptop)} == {"v1": None, "v2": "unchanged"}
     result = deploy(ptop, "v3", work="SLOW")
     assert (result["baseline"], findings(result)) == ("v2", [("validate", False)])
 
 
 def test_a_format_1_capture_folder_is_still_read(tmp_path):
     shutil.copy(FIXTURES / "format1/capture.json", tmp_path)
-    (tmp_path / "cpu.pb.gz").write_bytes(gzip.compress(bytes.fromhex((FIXTURES / "format1/cpu.pb.hex").read_text())))
+    profile = bytes.fromhex((FIXTURES / "format1/cpu.pb.hex").read_text())
+    (tmp_path / "cpu.pb.gz").write_bytes(gzip.compress(profile))
     report = witness_json("report", tmp_path)
     assert (report["total"], report["functions"][0]["name"]) == (4000, "parse")

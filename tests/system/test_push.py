@@ -73,8 +73,8 @@ def test_push_posts_what_json_prints_and_not_through_a_proxy(ptop):
 ])
 def test_a_failed_push_loses_nothing_and_tells_no_secret(ptop, reply, message):
     with serving(**reply) as server:
-        done = capture(ptop, "--push", server.url + "/canary", "--version", "v1", "--out", ptop.out, env=TOKEN,
-                       status=1)
+        done = capture(ptop, "--push", server.url + "/canary", "--version", "v1", "--out", ptop.out,
+                       env=TOKEN, status=1)
     assert complaints(done) == [f"the capture was not pushed: {server.url} {message}"]
     assert len(server.requests) == len(history(ptop)) == 1 and (ptop.out / "capture.json").exists()
 
@@ -114,7 +114,8 @@ def test_tls_needs_the_right_authority_and_the_right_name(ptop):
 @pytest.mark.parametrize("url, env, message", [
     ("file://{folder}/out", {}, "the URL must start with https:// or http://"),
     ("http://u:canary@{host}/", {}, "the URL may not hold a user or a password; use WITNESS_TOKEN"),
-    ("http://{host}/", {"WITNESS_TOKEN": "canary\r\nX-Evil: 1"}, "WITNESS_TOKEN must be one word of printable ASCII"),
+    ("http://{host}/", {"WITNESS_TOKEN": "canary\r\nX-Evil: 1"},
+     "WITNESS_TOKEN must be one word of printable ASCII"),
     ("http://127.0.0.1.invalid/", TOKEN,
      "WITNESS_TOKEN is not sent in the clear to http://127.0.0.1.invalid:80; use https://"),
 ])

@@ -7,9 +7,9 @@ static struct error error;
 
 static struct capture *make_capture(const char *workload, const char *version, int serial)
 {
-	auto_json json_t *meta = json_pack("{si ss ss ss ss si s{s{ss}}}", "format", 1, "workload", workload, "env", "",
-					   "version", version, "kind", "head", "serial", serial, "axes", "cpu", "state",
-					   "complete");
+	auto_json json_t *meta = json_pack("{si ss ss ss ss si s{s{ss}}}", "format", 1, "workload", workload,
+					   "env", "", "version", version, "kind", "head", "serial", serial,
+					   "axes", "cpu", "state", "complete");
 	auto_profile struct profile *profile = NULL;
 	auto_buffer struct buffer pprof = {};
 	struct capture *capture;
@@ -48,7 +48,8 @@ START_TEST(a_pool_is_the_latest_captures_of_one_version_oldest_first)
 	ck_assert_int_eq(history_load_pool(history, head, "v1", &pool, &error), 0);
 	ck_assert_int_eq(pool.count, HISTORY_POOL_MAX);
 	for (size_t i = 0; i < pool.count; i++) {
-		ck_assert_int_eq(json_integer_value(json_object_get(pool.captures[i]->meta, "serial")), i + 2);
+		ck_assert_int_eq(json_integer_value(json_object_get(pool.captures[i]->meta, "serial")),
+				 i + 2);
 		ck_assert_ptr_nonnull(capture_find_axis(pool.captures[i], "cpu"));
 	}
 }

@@ -49,13 +49,14 @@ static json_t *timestamp(uint64_t unix_ns)
 /* The same for every capture of one process, and different for any other process on any host. */
 static json_t *process_identity(const struct target_report *target)
 {
-	const uint64_t process[] = { target->pid, target->start_ticks };
-	auto_buffer struct buffer bytes = {};
+	auto_buffer struct buffer boot_id = {};
+	char process[128];
 
-	if (buffer_read_file(&bytes, AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB) < 0 ||
-	    buffer_append(&bytes, process, sizeof(process)) < 0)
+	if (buffer_read_file(&boot_id, AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB) < 0)
 		return NULL;
-	return json_sprintf("%016" PRIx64, XXH64(bytes.items, bytes.count, 0));
+	snprintf(process, sizeof(process), "%u %" PRIu64 " %s", target->pid, target->start_ticks,
+		 (char *)boot_id.items);
+	return json_sprintf("%016" PRIx64, XXH64(process, strlen(process), 0));
 }
 
 static json_t *describe_target(uint32_t kind, const struct target_report *target, int exit_status)
