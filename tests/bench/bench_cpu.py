@@ -114,8 +114,8 @@ def bench_server(target, folder):
         record = perf_seconds(folder, "record", "--call-graph", "dwarf", "-e", "cpu-clock", "-F", HZ,
                               "--no-buildid-cache", "-p", ",".join(map(str, (pid, *descendants(pid)))), "--",
                               "sleep", SECONDS)
-    perf, bare = record + perf_seconds(folder, "script"),
-    record + perf_seconds(folder, "script", "--no-inline")
+    perf = record + perf_seconds(folder, "script")
+    bare = record + perf_seconds(folder, "script", "--no-inline")
     ours.show_common(target)
     show(target, "CPU of witness and ptop", f"{ours.cpu_seconds * 1e3:.0f} ms")
     show(target, f"  as a share of perf's {perf * 1e3:.0f} ms", f"{ours.cpu_seconds / perf:.3f}", "<= 0.333",
