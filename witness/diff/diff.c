@@ -78,20 +78,22 @@ static const struct profile *complete_profile(const struct capture *capture, con
 	return axis && equals(text_at(axis_meta(capture, name), "state"), "complete") ? axis->profile : NULL;
 }
 
-static bool ran_to_its_end(const struct capture *capture)
+static json_int_t exit_status(const struct capture *capture)
 {
-	const json_t *target = json_object_get(capture->meta, "target");
-
-	return equals(text_at(target, "kind"), "command") &&
-	       (equals(text_at(target, "ended"), "exited") ||
-		equals(text_at(capture->meta, "ended"), "exited"));
+	return json_integer_value(json_object_get(json_object_get(capture->meta, "target"), "exit_status"));
 }
 
+/* Commands that ran to their end, and ended alike. */
 static bool did_same_work(const struct diff_input *input)
 {
-	for (size_t i = 0; i < capture_count(input); i++)
-		if (!ran_to_its_end(capture_at(input, i)))
+	for (size_t i = 0; i < capture_count(input); i++) {
+		const struct capture *capture = capture_at(input, i);
+
+		if (!equals(text_at(json_object_get(capture->meta, "target"), "kind"), "command") ||
+		    !equals(text_at(capture->meta, "ended"), "exited") ||
+		    exit_status(capture) != exit_status(input->base[0]))
 			return false;
+	}
 	return true;
 }
 

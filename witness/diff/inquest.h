@@ -26,7 +26,7 @@ struct inquest {
 	const struct conditions *conditions;
 	struct noise noise;
 	double effect_min;
-	double z_self, z_other; /* the thresholds for SUSPECT_SELF, and for the other kinds */
+	double z_self, z_other, z_total; /* thresholds: for SUSPECT_SELF, the other kinds, and totals */
 	size_t first_head;
 
 	struct suspects suspects;

@@ -9,6 +9,7 @@
 enum role {
 	ROLE_OWNER = 1,	  /* the nearest owner above the suspect */
 	ROLE_ON_PATH = 2, /* that owner, or any frame below it */
+	ROLE_ABOVE = 4,	  /* what called that owner */
 };
 
 /* Returns whether the stack has an owner above the suspect. */
@@ -16,10 +17,12 @@ static bool mark_roles(const struct stack *stack, size_t at, uint8_t *roles)
 {
 	for (size_t i = stack->depth; i-- > 0;) {
 		roles[stack->frames[i]] |= ROLE_ON_PATH;
-		if (i < at && stack->owners[i]) {
-			roles[stack->frames[i]] |= ROLE_OWNER;
-			return true;
-		}
+		if (i >= at || !stack->owners[i])
+			continue;
+		roles[stack->frames[i]] |= ROLE_OWNER;
+		if (i > 0)
+			roles[stack->frames[i - 1]] |= ROLE_ABOVE;
+		return true;
 	}
 	return false;
 }
@@ -33,10 +36,14 @@ static bool is_neighbour(const struct table *table, const struct stack *stack, c
 {
 	uint32_t leaf = stack->depth ? stack->frames[stack->depth - 1] : NO_FRAME;
 
-	if (leaf == NO_FRAME || !(roles[leaf] || table->frames.items[leaf].fickle))
+	if (leaf == NO_FRAME || !((roles[leaf] & ROLE_ON_PATH) || table->frames.items[leaf].fickle))
 		return false;
+	/* A tail call, or a leaf without a frame pointer, hides its caller. */
+	if (roles[leaf] == ROLE_ON_PATH && stack->depth > 1 &&
+	    (roles[stack->frames[stack->depth - 2]] & ROLE_ABOVE) && !table_is_own(table, leaf))
+		return true;
 	for (size_t i = stack->depth; i-- > 0;)
-		if (stack->owners[i] && roles[stack->frames[i]] != ROLE_ON_PATH)
+		if (stack->owners[i] && (roles[stack->frames[i]] & ~ROLE_ABOVE) != ROLE_ON_PATH)
 			return roles[stack->frames[i]] & ROLE_OWNER;
 	return ownerless;
 }

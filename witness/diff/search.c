@@ -1,16 +1,17 @@
 #include "witness/diff/search.h"
 
 #include "witness/diff/moved.h"
+
 #include "witness/diff/standing.h"
 #include "witness/diff/totals.h"
 
 #define CAUSES_MAX 12
 /* Smaller changes of share come and go with the host, however many samples show them. */
 #define EFFECT_MIN 0.02
-#define NOISE_COMMON 0.07
-#define NOISE_STACK 0.12
+#define NOISE_COMMON 0.05
+#define NOISE_STACK 0.10
 #define NOISE_OF_LOAD 0.15
-#define WAITING_NOISE_FACTOR 2.5
+#define WAITING_NOISE_FACTOR 2
 #define SMALL_SHARE 0.01
 /* Samples are too few when a small function could grow by the first unseen, and enough at the second. */
 #define DETECTABLE_MAX 0.08
@@ -242,6 +243,25 @@ static int find_next_cause(struct inquest *inquest, struct outcome *outcome)
 	return result;
 }
 
+/* An early cause may only have been squeezed by one that was found after it. */
+static void drop_squeezed(struct inquest *inquest, struct outcome *outcome)
+{
+	size_t kept = 0;
+
+	tally_clear(&inquest->members.tally, inquest->table);
+
+	double scale = inquest_scale_outside(inquest, &inquest->members.tally);
+
+	vec_for_each(cause, &outcome->causes) {
+		double left = copysign(1, cause->z) * (cause->share[HEAD] - scale * cause->share[BASE]);
+
+		if (cause + 1 == outcome->causes.items + outcome->causes.count ||
+		    left >= inquest->effect_min * NEW_WORK_FACTOR)
+			outcome->causes.items[kept++] = *cause;
+	}
+	outcome->causes.count = kept;
+}
+
 static struct shift measure_realm(struct inquest *inquest, enum realm realm, bool with_idle,
 				  const struct noise *noise)
 {
@@ -279,11 +299,11 @@ static int search_realm(struct inquest *inquest, const struct runtime_realm *row
 	return blame_realm(&change, &cause.blame) ?: vec_push(&outcome->causes, cause);
 }
 
-/* Half of the false alarms go to the few functions, and half to the many calls and library frames. */
+/* False alarms are split evenly among the few functions, the many calls and library frames, and the total. */
 static void set_thresholds(struct inquest *inquest)
 {
-	double rate = inquest->conditions->false_alarm_rate / 2, selves = ARRAY_SIZE(runtime_realms),
-	       others = 0;
+	double rate = inquest->conditions->false_alarm_rate / (2 + inquest->conditions->same_work);
+	double selves = ARRAY_SIZE(runtime_realms), others = 0;
 
 	vec_for_each(suspect, &inquest->suspects.all) {
 		struct tally tally = suspects_tally(&inquest->suspects, suspect);
@@ -291,6 +311,7 @@ static void set_thresholds(struct inquest *inquest)
 		if (2 * inquest_mean_share(inquest, &tally) >= inquest->effect_min)
 			*(suspect->key.kind == SUSPECT_SELF ? &selves : &others) += 1;
 	}
+	inquest->z_total = shift_threshold(rate);
 	inquest->z_self = shift_threshold(rate / selves);
 	inquest->z_other = shift_threshold(rate / MAX(others, selves));
 }
@@ -379,6 +400,7 @@ int search_causes(const struct table *table, const struct conditions *conditions
 	state_sensitivity(&inquest, outcome);
 	while (result > 0 && outcome->causes.count < CAUSES_MAX)
 		result = find_next_cause(&inquest, outcome);
+	drop_squeezed(&inquest, outcome);
 	for (size_t i = 0; result >= 0 && i < ARRAY_SIZE(runtime_realms); i++)
 		result = search_realm(&inquest, &runtime_realms[i], outcome);
 	if (result == 0 && conditions->same_work &&

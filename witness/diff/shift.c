@@ -5,8 +5,8 @@
 /* The assumed noise counts for as many replicates beside the noise that replicates show. */
 #define PRIOR_WEIGHT 3
 
-/* A function's samples are taken to be spread over about so many equal stacks. */
-#define TYPICAL_STACK_COUNT 4
+/* No edit reaches the inside of a library, yet a small hot spot there, such as a hash table, can double. */
+#define HOT_SPOT_SHARE_MAX 0.08
 #define BISECTION_STEPS 40
 
 struct pool {
@@ -14,9 +14,18 @@ struct pool {
 	double inverse_runs; /* 1/k for k runs of equal size */
 };
 
+/* The share to which a stack's own noise is proportional. Noise scales work, and hardly makes it anew. */
+static double exposure(double base, double head, bool in_library)
+{
+	double share = MAX(sqrt(base * head), (base + head) / 4);
+
+	return share + in_library * MIN(share, HOT_SPOT_SHARE_MAX);
+}
+
 void tally_add(struct tally *tally, const struct table *table, const struct stack *stack, double sign)
 {
-	double share = (stack->share[BASE] + stack->share[HEAD]) / 2;
+	bool in_library = !stack->depth || !table_is_own(table, stack->frames[stack->depth - 1]);
+	double share = exposure(stack->share[BASE], stack->share[HEAD], in_library);
 
 	for (size_t run = 0; run < table->run_count; run++)
 		tally->samples[run] += sign * stack->samples[run];
@@ -147,8 +156,8 @@ double shift_detectable(const struct table *table, const struct noise *noise, do
 
 		pools[HEAD].part = (share + growth) * pools[HEAD].whole;
 
-		double p = pooled_share(pools);
-		double variance = assumed_variance(noise, p, p * p / TYPICAL_STACK_COUNT, 0);
+		double squares = pow(exposure(share, share + growth, false), 2);
+		double variance = assumed_variance(noise, pooled_share(pools), squares, 0);
 
 		*(compare_pools(pools, variance, noise->bias).z >= z + Z_FOUR_IN_FIVE ? &high : &low) =
 			growth;

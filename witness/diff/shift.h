@@ -9,7 +9,7 @@
 /* The samples of a set of stacks. */
 struct tally {
 	double *samples; /* by run */
-	double squares;	 /* the sum of each stack's squared share, which is large for a few hot stacks */
+	double squares;	 /* how exposed it is to the noise of single stacks: large when a few are hot */
 };
 
 /* How far two runs of one version differ, however many samples they have. */

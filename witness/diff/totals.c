@@ -51,7 +51,7 @@ bool totals_changed(const struct inquest *inquest, double noise, struct cause *r
 	       head = base * exp(change.value);
 	struct votes votes = {};
 
-	if (fabs(z_of(change)) < inquest->z_self || fabs(head - base) < inquest->effect_min)
+	if (fabs(z_of(change)) < inquest->z_total || fabs(head - base) < inquest->effect_min)
 		return false;
 	for (size_t i = heads; i < end; i++) {
 		struct estimate alone = ratio(inquest, i, i + 1, noise);
@@ -71,5 +71,5 @@ double totals_detectable(const struct inquest *inquest, double noise)
 {
 	struct estimate pooled = ratio(inquest, inquest->first_head, inquest->table->run_count, noise);
 
-	return expm1((inquest->z_self + Z_FOUR_IN_FIVE) * sqrt(pooled.variance));
+	return expm1((inquest->z_total + Z_FOUR_IN_FIVE) * sqrt(pooled.variance));
 }

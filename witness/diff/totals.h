@@ -4,7 +4,7 @@
 #include "witness/diff/inquest.h"
 
 /* The relative spread of the total of one run. */
-#define NOISE_OF_TOTALS 0.07
+#define NOISE_OF_TOTALS 0.05
 
 /* Whether the code that no cause accounts for became slower or faster as a whole. */
 bool totals_changed(const struct inquest *inquest, double noise, struct cause *ret);

@@ -249,6 +249,13 @@ static json_t *announce_finding(const json_t *findings)
 			    summary);
 }
 
+static json_t *announce_no_change(const json_t *measure)
+{
+	return json_sprintf(
+		"Unchanged: No function moved beyond noise; the smallest change that would have shown is %.1f points of %s, and more in a large function.",
+		100 * number_at(measure, "detectable"), text_at(measure, "label"));
+}
+
 static json_t *announce_doubt(const struct verdict *verdict)
 {
 	const json_t *skip = json_array_get(verdict->skipped, 0);
@@ -278,9 +285,7 @@ json_t *verdict_finish(struct verdict *verdict)
 		headline = announce_doubt(verdict);
 	} else {
 		detectable = json_object_get(main_measure, "detectable");
-		headline = json_sprintf(
-			"Unchanged: No function moved; the smallest change that would have shown is %.1f points of %s.",
-			100 * json_number_value(detectable), text_at(main_measure, "label"));
+		headline = announce_no_change(main_measure);
 	}
 	return json_pack("{si ss so sO? sO sO sO sO sO}", "format", DIFF_FORMAT, "verdict", word, "headline",
 			 headline, "detectable", detectable, "findings", verdict->findings, "withdrawn",
