@@ -5,6 +5,7 @@
 #include <linux/oom.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -47,6 +48,7 @@ static _Noreturn void exec_ptop(const char *path, int socket, int stderr_fd, int
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	volunteer_for_oom();
+	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
 	if (setpgid(0, 0) == 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
 	    dup2(stderr_fd, STDERR_FILENO) >= 0 && dup2(socket, PROTOCOL_FD) >= 0 &&
 	    close_range(PROTOCOL_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
