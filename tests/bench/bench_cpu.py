@@ -97,15 +97,13 @@ class Measured:
         show(target, "until sampling starts", f"{self.start_seconds * 1e3:.0f} ms", "<= 150 ms",
              self.start_seconds <= 0.15)
         show(target, "from the window's end to the result", f"{self.finish_seconds * 1e3:.0f} ms",
-             "<= 500 ms",
-             self.finish_seconds <= 0.5)
+             "<= 500 ms", self.finish_seconds <= 0.5)
         show(target, "go tool pprof opens it", "yes" if opens else "no", "yes", opens)
 
 
 def perf_seconds(folder, *arguments):
     return cpu_seconds_of(subprocess.Popen(["perf", *map(str, arguments)], cwd=folder,
-                                           stdout=subprocess.DEVNULL,
-                                           stderr=subprocess.DEVNULL))
+                                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
 
 def bench_server(target, folder):
@@ -142,8 +140,7 @@ def bench_big_go(target, folder):
     ours.show_common(target)
     show(target, "CPU of witness and ptop", f"{ours.cpu_seconds * 1e3:.0f} ms")
     show(target, f"peak RSS of ptop, on {program.stat().st_size / 1e6:.0f} MB",
-         f"{ours.peak_bytes / 1e6:.1f} MB",
-         "<= 40 MB", ours.peak_bytes <= 40e6)
+         f"{ours.peak_bytes / 1e6:.1f} MB", "<= 40 MB", ours.peak_bytes <= 40e6)
 
 
 def main():

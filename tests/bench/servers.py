@@ -49,10 +49,10 @@ def redis(folder):
     """Debian's redis-server is a link to this file, which goes by the name that it is run under."""
     port, program = free_port(), folder / "redis-server"
     program.symlink_to("/usr/bin/redis-check-rdb")
-    return under_load((program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--loglevel", "warning"),
-                      port,
-                      ("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-l", "--csv", "-r", 10000, "-P", 4,
-                       "-t", "set,get,incr,hset,zadd,sadd"), folder)
+    server = (program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--loglevel", "warning")
+    load = ("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-l", "--csv", "-r", 10000, "-P", 4,
+            "-t", "set,get,incr,hset,zadd,sadd")
+    return under_load(server, port, load, folder)
 
 
 def debian_nginx():
@@ -69,8 +69,7 @@ def nginx(folder, tls=False):
     """With TLS, every twentieth request has a full RSA handshake."""
     port = free_port()
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-keyout",
-        "key.pem",
-        "-out", "certificate.pem", cwd=folder)
+        "key.pem", "-out", "certificate.pem", cwd=folder)
     (folder / "nginx.conf").write_text(NGINX_SETTINGS.format(port=port, tls="ssl" * tls, body="x" * 4000))
     return under_load((debian_nginx(), "-p", folder, "-c", "nginx.conf", "-e", "stderr"), port,
                       wrk(port, "https" if tls else "http"), folder)
