@@ -27,7 +27,7 @@ def build_type_checker(folder):
     scanner = Path(run("go", "env", "GOROOT").stdout.strip()).resolve() / "src/go/scanner/scanner.go"
     call = "lit = s.scanIdentifier()\n"
     assert scanner.read_text().count(call) == 1
-    edit = 'if len(lit) > 3 { _ = fmt.Sprintf("%s", lit) }\n'
+    edit = 'if len(lit) > 4 { _ = fmt.Sprintf("%s", lit) }\n'
     (folder / "scanner.go").write_text(scanner.read_text().replace(call, call + edit))
     (folder / "overlay.json").write_text(json.dumps({"Replace": {str(scanner): str(folder / "scanner.go")}}))
     for name, flags in ("same", []), ("regressed", ["-overlay", folder / "overlay.json"]):

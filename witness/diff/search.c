@@ -303,7 +303,7 @@ static int search_realm(struct inquest *inquest, const struct runtime_realm *row
 static void set_thresholds(struct inquest *inquest)
 {
 	double rate = inquest->conditions->false_alarm_rate / (2 + inquest->conditions->same_work);
-	double selves = ARRAY_SIZE(runtime_realms), others = 0;
+	size_t selves = ARRAY_SIZE(runtime_realms), others = 0;
 
 	vec_for_each(suspect, &inquest->suspects.all) {
 		struct tally tally = suspects_tally(&inquest->suspects, suspect);

@@ -15,36 +15,24 @@ struct builder {
 	struct run *run;
 
 	/* About the run in hand. */
-	vec_of(bool) same_build;	    /* by mapping */
-	vec_of(uint32_t) frame_by_function; /* plus one; 0 until first seen */
+	bool *same_build;	     /* by mapping */
+	uint32_t *frame_by_function; /* plus one; 0 until first seen */
 	vec_of(uint32_t) path;
 };
 
 static void builder_free(struct builder *builder)
 {
-	vec_free(&builder->same_build);
-	vec_free(&builder->frame_by_function);
+	free(builder->same_build);
+	free(builder->frame_by_function);
 	vec_free(&builder->path);
-}
-
-static bool has_build(const struct profile *profile, const char *build_id)
-{
-	for (size_t i = 0; i < intern_count(&profile->mappings); i++)
-		if (equals(profile_string(profile, profile_mapping(profile, i)->build_id), build_id))
-			return true;
-	return false;
 }
 
 static bool is_in_every_run(const struct table *table, const char *build_id)
 {
 	bool found = build_id[0];
 
-	for (size_t i = 0; found && i < table->run_count; i++) {
-		const struct profile *profile = table->runs[i].profile;
-
-		found = intern_find(&profile->strings, build_id, strlen(build_id)) >= 0 &&
-			has_build(profile, build_id);
-	}
+	for (size_t i = 0; found && i < table->run_count; i++)
+		found = intern_find(&table->runs[i].profile->strings, build_id, strlen(build_id)) >= 0;
 	return found;
 }
 
@@ -69,7 +57,7 @@ static int add_frame(struct builder *builder, const char *name, const char *file
 	/* In folded text, NAME+0x1f is as likely to be an offset into a function. */
 	bool unnamed = frame_name_is_unnamed(name) &&
 		       (module[0] || !strstr(name, "+0x") || strstr(name, ".so") || name[0] == '[');
-	bool by_address = unnamed && module[0] && builder->same_build.items[mapping] && strstr(name, "+0x");
+	bool by_address = unnamed && module[0] && builder->same_build[mapping] && strstr(name, "+0x");
 
 	if (by_address)
 		snprintf(key, sizeof(key), "%s", name);
@@ -105,7 +93,7 @@ static int find_frame(struct builder *builder, const struct profile_location *lo
 {
 	const struct profile *profile = builder->run->profile;
 	const struct profile_function *function = profile_function(profile, function_id);
-	uint32_t *known = &builder->frame_by_function.items[function_id];
+	uint32_t *known = &builder->frame_by_function[function_id];
 
 	if (!function->name && !function->system_name)
 		return add_nameless_frame(builder, location);
@@ -145,14 +133,15 @@ static int add_locations(struct builder *builder)
 	const struct profile *profile = run->profile;
 	int result = 0;
 
-	builder->same_build.count = builder->frame_by_function.count = 0;
-	for (size_t i = 0; result == 0 && i < intern_count(&profile->mappings); i++) {
-		const char *build_id = profile_string(profile, profile_mapping(profile, i)->build_id);
-
-		result = vec_push(&builder->same_build, is_in_every_run(builder->table, build_id));
-	}
-	for (size_t i = 0; result == 0 && i < intern_count(&profile->functions); i++)
-		result = vec_push(&builder->frame_by_function, 0);
+	free(builder->same_build);
+	free(builder->frame_by_function);
+	builder->same_build = calloc(intern_count(&profile->mappings) + 1, sizeof(bool));
+	builder->frame_by_function = calloc(intern_count(&profile->functions) + 1, sizeof(uint32_t));
+	if (!builder->same_build || !builder->frame_by_function)
+		return -ENOMEM;
+	for (size_t i = 0; i < intern_count(&profile->mappings); i++)
+		builder->same_build[i] = is_in_every_run(
+			builder->table, profile_string(profile, profile_mapping(profile, i)->build_id));
 	for (size_t i = 0; result == 0 && i < intern_count(&profile->locations); i++)
 		result = vec_push(&run->first_site, run->sites.count)
 				 ?: add_location(builder, profile_location(profile, i));
