@@ -8,6 +8,7 @@
 
 #if defined(__TARGET_ARCH_x86)
 
+#define ARCH_SYSCALLS_MAX 512
 #define ARCH_SP 7
 #define ARCH_GOROUTINE_REGISTER 14
 /* In a signal frame, which is 16-aligned: where ucontext_t has the alternate stack and the interrupted sp. */
@@ -33,5 +34,36 @@ static __always_inline void arch_read_registers(struct task_struct *task, struct
 	to[16] = regs->ip;
 	state->newborn = regs->ax == 0 && (regs->orig_ax == __NR_clone || regs->orig_ax == __NR_clone3);
 }
+
+/* The syscall that a thread is in, or NO_SYSCALL. A 32-bit program numbers them differently, so it has none.
+ */
+static __always_inline __u32 arch_syscall_number(struct pt_regs *regs)
+{
+	return (__u16)regs->cs == 0x33 && regs->orig_ax < ARCH_SYSCALLS_MAX ? regs->orig_ax : NO_SYSCALL;
+}
+
+/* Arguments 0 to 2 of a function that is being entered, or of a syscall even as it returns. */
+static __always_inline __u64 arch_argument(struct pt_regs *regs, int index)
+{
+	return index == 0 ? regs->di : index == 1 ? regs->si : regs->dx;
+}
+
+static __always_inline __u64 arch_return_value(struct pt_regs *regs)
+{
+	return regs->ax;
+}
+
+/* Of a function that is being entered. */
+static __always_inline __u64 arch_return_address(struct pt_regs *regs)
+{
+	__u64 address;
+
+	bpf_probe_read_user(&address, sizeof(address), (const void *)regs->sp);
+	return address;
+}
+
+#define ARCH_OLD_OPEN_SYSCALLS \
+	case __NR_open:        \
+	case __NR_creat:
 
 #endif

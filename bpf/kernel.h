@@ -7,7 +7,9 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#define TASK_RUNNING 0
 #define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -38,6 +40,7 @@ typedef struct {
 
 struct signal_struct {
 	atomic_t live;
+	unsigned long long sum_sched_runtime;
 };
 
 struct mm_struct {
@@ -48,7 +51,41 @@ struct vm_area_struct {
 	unsigned long vm_end;
 };
 
+struct sched_avg {
+	unsigned long runnable_avg;
+};
+
+struct sched_entity {
+	unsigned long long sum_exec_runtime;
+	struct sched_avg avg;
+};
+
+struct sched_info {
+	unsigned long long last_arrival, last_queued;
+};
+
+struct thread_info {
+	unsigned int cpu;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
 struct task_struct {
+	struct thread_info thread_info;
+	unsigned int __state;
+	int on_cpu;
+	unsigned long nvcsw, nivcsw;
+	struct sched_entity se;
+	struct sched_info sched_info;
+	struct files_struct *files;
+	char comm[16];
 	unsigned int flags;
 	unsigned int in_execve : 1;
 	int pid, tgid;
@@ -61,12 +98,37 @@ struct task_struct {
 };
 
 struct inode {
+	unsigned short i_mode;
 	unsigned long i_ino;
 	long long i_size;
 };
 
 struct file {
 	struct inode *f_inode;
+	void *private_data;
+};
+
+struct sock_common {
+	unsigned short skc_family;
+	unsigned char skc_state;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+	unsigned short sk_protocol;
+};
+
+struct socket {
+	struct sock *sk;
+};
+
+struct bpf_iter__task {
+	struct task_struct *task;
+};
+
+struct bpf_iter__task_file {
+	struct task_struct *task;
+	struct file *file;
 };
 
 struct linux_binprm {

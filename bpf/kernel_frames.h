@@ -38,21 +38,25 @@ __noinline __u64 kernel_name_id(__u64 address)
 
 struct frames_to_name {
 	__u64 *frames;
+	bool has_leaf;
 };
 
 static long name_kernel_frame(__u64 index, struct frames_to_name *job)
 {
 	/* Past the leaf these are return addresses, which may lie just beyond their function. */
 	if (index < KERNEL_DEPTH_MAX)
-		job->frames[index] = kernel_name_id(job->frames[index] - (index > 0));
+		job->frames[index] = kernel_name_id(job->frames[index] - (index > 0 || !job->has_leaf));
 	return 0;
 }
 
 /* Fills `frames` with name ids and returns their size in bytes. */
-static __always_inline __u32 read_kernel_frames(void *context, __u64 frames[KERNEL_DEPTH_MAX])
+static __always_inline __u32 read_kernel_frames(void *context, struct task_struct *other,
+						__u64 frames[KERNEL_DEPTH_MAX])
 {
-	struct frames_to_name job = { frames };
-	long size = bpf_get_stack(context, frames, KERNEL_DEPTH_MAX * sizeof(*frames), 0);
+	struct frames_to_name job = { frames, !other };
+	__u32 room = KERNEL_DEPTH_MAX * sizeof(*frames);
+	long size =
+		other ? bpf_get_task_stack(other, frames, room, 0) : bpf_get_stack(context, frames, room, 0);
 
 	if (size <= 0)
 		return 0;

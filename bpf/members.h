@@ -12,7 +12,8 @@ const volatile __u32 exec_policy;
 const volatile bool follow_privileged;
 const volatile __u64 program_inode, program_size;
 
-__u64 lost_member_records;
+bool window_open;
+__u64 lost_member_records, departed_cpu_ns;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -87,6 +88,15 @@ int on_fork(__u64 *arguments)
 	return 0;
 }
 
+/* Threads that have ended are summed in `signal`, but the main thread only once the process is reaped. */
+static __always_inline void count_departed_cpu(struct task_struct *task)
+{
+	__u64 leader_ns = task->pid == task->tgid ? 0 : task->group_leader->se.sum_exec_runtime;
+
+	__sync_fetch_and_add(&departed_cpu_ns,
+			     task->signal->sum_sched_runtime + task->se.sum_exec_runtime + leader_ns);
+}
+
 static __always_inline bool stays_at_exec(struct linux_binprm *program)
 {
 	struct inode *inode = program->file->f_inode;
@@ -113,6 +123,7 @@ int on_exec(__u64 *arguments)
 		report_member(MEMBER_STAYED_AT_EXEC, pid, 0);
 	} else {
 		bpf_map_delete_elem(&members, &pid);
+		count_departed_cpu((void *)arguments[0]);
 		report_member(MEMBER_LEFT_AT_EXEC, pid, 0);
 	}
 	return 0;
@@ -131,16 +142,19 @@ int on_exit(__u64 *arguments)
 
 	if (bpf_map_delete_elem(&members, &pid) == 0) {
 		bpf_map_update_elem(&dying, &pid, &present, BPF_ANY);
+		count_departed_cpu(task);
 		report_member(MEMBER_EXITED, pid, 0);
 	}
 	return 0;
 }
 
-static __always_inline bool is_counted(struct task_struct *task, __u32 pid)
+/* The task's process if it is to be counted now, else 0. */
+static __always_inline __u32 counted_process(struct task_struct *task)
 {
+	__u32 pid = window_open ? process_id(task) : 0;
 	struct member *member = bpf_map_lookup_elem(&members, &pid);
 
 	if (member)
-		return member->counted;
-	return (task->flags & PF_EXITING) && bpf_map_lookup_elem(&dying, &pid);
+		return member->counted ? pid : 0;
+	return (task->flags & PF_EXITING) && bpf_map_lookup_elem(&dying, &pid) ? pid : 0;
 }

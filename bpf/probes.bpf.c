@@ -1,11 +1,12 @@
-/* The probes that take samples. */
-#include "bpf/members.h"
-#include "bpf/snapshot.h"
+/* Every probe, in one object so that they share their maps. */
+#include "bpf/events.h"
+#include "bpf/heap.h"
+#include "bpf/sweep.h"
+#include "bpf/syscalls.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-bool window_open;
-__u64 taken_samples, lost_samples;
+__u64 foreign_ticks; /* the timer costs other processes too */
 
 /* No probe writes here: libbpf needs it to manage the per-CPU buffers in which the kernel reports mmaps. */
 struct {
@@ -19,13 +20,29 @@ SEC("perf_event")
 int on_cpu_clock(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
+	struct sample_record header = { .pid = counted_process(task),
+					.source = SOURCE_CPU,
+					.weight = WEIGHT_ONE };
 
-	if (!window_open)
-		return 0;
+	__builtin_assume(context);
+	if (header.pid) {
+		header.detail = arch_syscall_number((struct pt_regs *)bpf_task_pt_regs(task));
+		submit_snapshot(context, NULL, &header);
+	} else if (window_open) {
+		foreign_ticks++;
+	}
+	return 0;
+}
 
-	__u32 pid = process_id(task);
+SEC("perf_event")
+int on_page_fault(void *context)
+{
+	struct sample_record header = { .source = SOURCE_FAULT };
 
-	if (is_counted(task, pid))
-		__sync_fetch_and_add(submit_snapshot(context, pid) ? &taken_samples : &lost_samples, 1);
+	if (gate_admits(LANE_FAULT, gates[LANE_FAULT].hit_cost_ns, &header) &&
+	    (header.weight = thin(SOURCE_FAULT, header.weight))) {
+		submit_snapshot(NULL, NULL, &header);
+		gate_allow_for_snapshot(LANE_FAULT, &header);
+	}
 	return 0;
 }

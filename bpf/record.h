@@ -13,16 +13,68 @@
 /* The sample ring, which the worker reads. */
 
 enum record_kind {
-	RECORD_SAMPLE,
+	RECORD_SAMPLE, /* sections follow it, to the end of the record */
+	RECORD_SEQUEL, /* more about the earlier sample that has the same token */
 	RECORD_KERNEL_NAME,
 };
 
-/* Sections follow it, to the end of the record. */
+/* Where a sample came from, and what its `detail`, `size` and `token` then are. */
+enum source {
+	SOURCE_CPU,	/* the syscall under way, or NO_SYSCALL */
+	SOURCE_WAIT,	/* the same; the token is the thread's, and a sequel says that it has not moved */
+	SOURCE_SYSCALL, /* its number; the bytes that it moved */
+	SOURCE_HEAP,	/* bytes; a sequel says that they were freed */
+	SOURCE_FAULT,
+	SOURCE_SIGNAL, /* its number */
+	SOURCE_EVENT,  /* a fork's sequel is its exec, and a connect's its failure */
+	SOURCE_COUNT,
+};
+
+#define NO_SYSCALL 0xffffffff
+
+enum behaviour_event {
+	BEHAVIOUR_NONE,
+	BEHAVIOUR_FORK,
+	BEHAVIOUR_EXEC,
+	BEHAVIOUR_CONNECT, /* not an event unless it fails */
+	BEHAVIOUR_FAILED_CONNECT,
+	BEHAVIOUR_RESET,
+	BEHAVIOUR_RETRANSMIT,
+	BEHAVIOUR_DENIED_FILE,
+	BEHAVIOUR_EXECUTABLE_MAPPING,
+	BEHAVIOUR_COUNT,
+};
+
+enum io_kind {
+	IO_NONE,
+	IO_FILE,
+	IO_TCP,
+	IO_UDP,
+	IO_UNIX,
+	IO_PIPE,
+	IO_OTHER,
+	IO_KIND_COUNT,
+};
+
+/* A weight is how many like it a sample stands for, times this. That of a wait is nanoseconds, times this. */
+#define WEIGHT_ONE 256
+
 struct sample_record {
 	__u32 kind;
 	__u32 pid; /* as ptop's PID namespace numbers it */
 	__u64 time_ns;
 	char thread_name[THREAD_NAME_SIZE];
+	__u64 weight;
+	__u64 size;
+	__u64 token;
+	__u32 draw; /* the burst or sweep that it is from, or 0: samples of one draw are not independent */
+	__u32 detail;
+	__u16 error;
+	__u8 source;
+	__u8 event; /* a syscall can be one too */
+	__u8 io_kind;
+	__u8 io_writes;
+	__u8 padding[2];
 };
 
 /* Comes before the first sample that uses `id`. */
@@ -61,6 +113,7 @@ struct user_state {
 /* The map of members, and the ring of changes to it, which the monitor reads. */
 
 struct member {
+	__u32 is_go;	     /* the monitor sets it once the worker has seen the executable */
 	__u32 counted;	     /* not until a command's first exec */
 	__s32 go_tls_offset; /* where Go keeps the running goroutine, from the thread pointer; 0 for its
 				default */
@@ -86,4 +139,55 @@ struct member_record {
 	__u32 pid;
 	__u32 parent;
 	__u32 padding;
+};
+
+/* How the monitor steers the probes that can be hot, and learns what they cost. */
+
+enum lane_id {
+	LANE_SYSCALL,
+	LANE_HEAP,
+	LANE_FAULT,
+	LANE_SIGNAL,
+	LANE_SWEEP,
+	LANE_COUNT,
+};
+
+/* A burst is stretched by the time that its own hits take, up to this many times its width. */
+#define BURST_STRETCH_MAX 10
+
+struct gate {
+	__u64 weight;		  /* 0 while it is shut */
+	__u64 start_ns, width_ns; /* no width means no end */
+	__u64 delay_ns;		  /* set by the probes: the most by which any CPU has stretched the burst */
+	__u32 draw;
+	__u32 hit_cost_ns;
+};
+
+#define METERS_MAX 256 /* more CPUs than this share meters */
+
+/* One CPU's account of one lane. */
+struct meter {
+	__u64 cost_ns;	     /* of every hit, on any process */
+	__u64 gated_cost_ns; /* of those while the gate was open */
+	__u64 delay_ns;
+	__u64 draw;
+};
+
+/* A probe on an allocator's function is told what it is by its cookie. */
+struct heap_cookie {
+	__u8 role;
+	__u8 is_stepped; /* the kernel cannot emulate the probed instruction, so a hit costs two traps */
+	__u8 padding[6];
+};
+
+enum heap_role {
+	HEAP_MALLOC,	     /* (size) */
+	HEAP_NEW,	     /* the same, but it may throw, so its return cannot be probed */
+	HEAP_CALLOC,	     /* (count, size) */
+	HEAP_REALLOC,	     /* (pointer, size) */
+	HEAP_MEMALIGN,	     /* (alignment, size) */
+	HEAP_POSIX_MEMALIGN, /* (result, alignment, size) */
+	HEAP_FREE,	     /* (pointer) */
+	HEAP_ROLE_COUNT,
+	HEAP_FORWARDS = 0x80, /* a flag: glibc's passes its easy cases to malloc, which counts them */
 };

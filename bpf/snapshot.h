@@ -1,23 +1,42 @@
-/* Copies what changes quickly about the current thread into one record. The worker does the thinking. */
+/* Copies what changes quickly about a thread into one record. The worker does the thinking. */
 #pragma once
 
 #include "bpf/kernel_frames.h"
 #include "bpf/stack_bounds.h"
 
+/* One probe can interrupt another, and some can be preempted, so a CPU needs several. */
+#define SCRATCH_SLOTS 4
+
 struct scratch {
+	__u64 in_use;
 	__u64 kernel_frames[KERNEL_DEPTH_MAX];
 	struct user_snapshot user;
 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
+	__uint(max_entries, SCRATCH_SLOTS);
 	__type(key, __u32);
 	__type(value, struct scratch);
 } scratch SEC(".maps");
 
+__u64 taken_samples[SOURCE_COUNT], lost_samples[SOURCE_COUNT];
+__u64 snapshot_cost_ns;
 /* The time of the newest sample, which spares ptop from sharing a clock with the kernel. */
 __u64 latest_sample_ns;
+
+/* Global, so that the verifier sees one outcome and not one for each slot. */
+__noinline __u32 claim_scratch(void)
+{
+	for (__u32 slot = 0; slot < SCRATCH_SLOTS; slot++) {
+		__u32 key = slot;
+		struct scratch *room = bpf_map_lookup_elem(&scratch, &key);
+
+		if (room && !__sync_lock_test_and_set(&room->in_use, 1))
+			return slot;
+	}
+	return SCRATCH_SLOTS;
+}
 
 /* Widens the span to whole chunks, and returns its size. Global, so that the verifier forgets the cases. */
 __noinline __u32 align_span(struct span *span)
@@ -40,78 +59,154 @@ static __always_inline __u32 put_section(struct bpf_dynptr *record, __u32 offset
 	return offset + sizeof(section) + size;
 }
 
-static __always_inline __u32 put_stack(struct bpf_dynptr *record, __u32 offset, __u64 address, __u32 size)
+struct stack_copy_job {
+	struct bpf_dynptr *record;
+	struct task_struct *other;
+	__u64 address;
+	__u32 offset;
+};
+
+static __always_inline long copy_chunk(struct task_struct *other, __u64 index, struct stack_copy_job *job)
+{
+	void *chunk = bpf_dynptr_data(job->record, job->offset + index * STACK_CHUNK, STACK_CHUNK);
+
+	/* A page that is untouched or swapped out leaves zeros, and the pages above it still count. */
+	if (chunk)
+		read_user(other, chunk, STACK_CHUNK, job->address + index * STACK_CHUNK);
+	return 0;
+}
+
+static long copy_own_chunk(__u64 index, struct stack_copy_job *job)
+{
+	return copy_chunk(NULL, index, job);
+}
+
+static long copy_other_chunk(__u64 index, struct stack_copy_job *job)
+{
+	__builtin_assume(job->other);
+	return copy_chunk(job->other, index, job);
+}
+
+static __always_inline __u32 put_stack(struct task_struct *other, struct bpf_dynptr *record, __u32 offset,
+				       __u64 address, __u32 size)
 {
 	__u32 end = put_section(record, offset, SECTION_STACK, size, address);
+	struct stack_copy_job job = { record, other, address, end - size };
 
-	for (__u32 done = 0; done < STACK_BYTES_MAX && done < size; done += STACK_CHUNK) {
-		void *chunk = bpf_dynptr_data(record, end - size + done, STACK_CHUNK);
-
-		if (!chunk)
-			break;
-		/* A page that is untouched or swapped out leaves zeros, and the pages above it still count.
-		 */
-		bpf_probe_read_user(chunk, STACK_CHUNK, (const void *)(address + done));
-	}
+	bpf_loop(size / STACK_CHUNK, other ? copy_other_chunk : copy_own_chunk, &job, 0);
 	return end;
 }
 
-/* In exec the registers are the old program's and the memory may be the new one's. */
-static __always_inline bool has_user_context(struct task_struct *task)
+/* Returns whether there is a user context. In exec the registers are the old program's, but not the memory.
+ */
+static __always_inline bool read_user_snapshot(struct task_struct *other, struct user_snapshot *snapshot,
+					       __u32 pid)
 {
-	return task->mm && !(task->flags & PF_EXITING) && !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
-}
+	struct task_struct *task = other ?: bpf_get_current_task_btf();
 
-/* Returns whether there is a user context. */
-__noinline int read_user_snapshot(struct user_snapshot *snapshot, __u32 pid)
-{
-	if (!snapshot)
-		return false;
-	if (has_user_context(bpf_get_current_task_btf())) {
-		bound_stacks(snapshot, pid);
+	if (task->mm && !(task->flags & (PF_EXITING | PF_IO_WORKER)) &&
+	    !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
+		bound_stacks(other, snapshot, pid);
 		return true;
 	}
 	snapshot->current = snapshot->earlier = (struct span){};
 	return false;
 }
 
-/* Returns false when the ring is full. */
-static __always_inline bool submit_snapshot(void *context, __u32 pid)
+/* Global, so that its many paths join before the copying starts. */
+__noinline int read_own_snapshot(struct user_snapshot *snapshot, __u32 pid)
 {
-	struct sample_record header = { RECORD_SAMPLE, pid, bpf_ktime_get_ns() };
-	__u32 zero = 0;
-	struct scratch *room = bpf_map_lookup_elem(&scratch, &zero);
-	struct bpf_dynptr record;
+	return snapshot && read_user_snapshot(NULL, snapshot, pid);
+}
 
-	if (!room)
-		return false;
-	bpf_get_current_comm(header.thread_name, sizeof(header.thread_name));
-	latest_sample_ns = header.time_ns;
+static __always_inline __u64 switch_count(struct task_struct *task)
+{
+	return task->nvcsw + task->nivcsw;
+}
 
-	__u64 kernel_size = read_kernel_frames(context, room->kernel_frames);
-	__u64 state_size = read_user_snapshot(&room->user, pid) * sizeof(room->user.state);
+enum snapshot_result {
+	SNAPSHOT_TAKEN,
+	SNAPSHOT_LOST,
+	SNAPSHOT_TORN, /* the thread ran while its stack was being copied */
+};
+
+static __always_inline enum snapshot_result write_record(struct task_struct *other, struct scratch *room,
+							 struct sample_record *header, __u64 kernel_size)
+{
+	__u64 switches = other ? switch_count(other) : 0;
+	__u64 state_size =
+		sizeof(room->user.state) * (other ? read_user_snapshot(other, &room->user, header->pid)
+						  : read_own_snapshot(&room->user, header->pid));
 	__u32 current_size = align_span(&room->user.current), earlier_size = align_span(&room->user.earlier);
-	__u32 size = sizeof(header) + 4 * sizeof(struct section) + kernel_size + state_size + current_size +
+	__u32 size = sizeof(*header) + 4 * sizeof(struct section) + kernel_size + state_size + current_size +
 		     earlier_size;
+	struct bpf_dynptr record;
 
 	/* The verifier needs these bounds, which the compiler would otherwise prove and drop. */
 	barrier_var(kernel_size);
 	barrier_var(state_size);
 	if (kernel_size > sizeof(room->kernel_frames) || state_size > sizeof(room->user.state))
-		return false;
+		return SNAPSHOT_LOST;
 	if (bpf_ringbuf_reserve_dynptr(&samples, size, 0, &record)) {
 		bpf_ringbuf_discard_dynptr(&record, 0);
-		return false;
+		return SNAPSHOT_LOST;
 	}
-	bpf_dynptr_write(&record, 0, &header, sizeof(header), 0);
+	bpf_dynptr_write(&record, 0, header, sizeof(*header), 0);
 
-	__u32 offset = put_section(&record, sizeof(header), SECTION_KERNEL_FRAMES, kernel_size, 0);
+	__u32 offset = put_section(&record, sizeof(*header), SECTION_KERNEL_FRAMES, kernel_size, 0);
 
 	bpf_dynptr_write(&record, offset - kernel_size, room->kernel_frames, kernel_size, 0);
 	offset = put_section(&record, offset, SECTION_USER_STATE, state_size, 0);
 	bpf_dynptr_write(&record, offset - state_size, &room->user.state, state_size, 0);
-	offset = put_stack(&record, offset, room->user.current.low, current_size);
-	put_stack(&record, offset, room->user.earlier.low, earlier_size);
+	offset = put_stack(other, &record, offset, room->user.current.low, current_size);
+	put_stack(other, &record, offset, room->user.earlier.low, earlier_size);
+	if (other && (other->on_cpu || switch_count(other) != switches)) {
+		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
+		return SNAPSHOT_TORN;
+	}
 	bpf_ringbuf_submit_dynptr(&record, ring_wakeup_flag());
-	return true;
+	return SNAPSHOT_TAKEN;
+}
+
+static __always_inline bool count_result(__u32 source, enum snapshot_result result)
+{
+	if (source < SOURCE_COUNT && result != SNAPSHOT_TORN)
+		__sync_fetch_and_add(
+			result == SNAPSHOT_TAKEN ? &taken_samples[source] : &lost_samples[source], 1);
+	return result == SNAPSHOT_TAKEN;
+}
+
+/*
+ * Completes the header and submits the sample; returns whether it did. `context` is the program's own when
+ * the kernel's stack is wanted, and another thread's is always taken.
+ */
+static __always_inline bool submit_snapshot(void *context, struct task_struct *other,
+					    struct sample_record *header)
+{
+	__u32 slot = claim_scratch();
+	struct scratch *room = bpf_map_lookup_elem(&scratch, &slot);
+	enum snapshot_result result = SNAPSHOT_LOST;
+
+	header->time_ns = latest_sample_ns = bpf_ktime_get_ns();
+	bpf_probe_read_kernel(header->thread_name, sizeof(header->thread_name),
+			      (other ?: bpf_get_current_task_btf())->comm);
+	if (room) {
+		result = write_record(
+			other, room, header,
+			context || other ? read_kernel_frames(context, other, room->kernel_frames) : 0);
+		room->in_use = 0;
+	}
+	/* A sweep is paid for by the thread that runs it. */
+	if (!other)
+		__sync_fetch_and_add(&snapshot_cost_ns, bpf_ktime_get_ns() - header->time_ns);
+	return count_result(header->source, result);
+}
+
+static __always_inline void submit_sequel(struct sample_record *header)
+{
+	header->kind = RECORD_SEQUEL;
+	header->time_ns = bpf_ktime_get_ns();
+	count_result(header->source, bpf_ringbuf_output(&samples, header, sizeof(*header), ring_wakeup_flag())
+					     ? SNAPSHOT_LOST
+					     : SNAPSHOT_TAKEN);
 }

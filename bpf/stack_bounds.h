@@ -40,32 +40,46 @@ struct user_snapshot {
 	struct span current, earlier;
 };
 
-static __always_inline __u64 user_word(__u64 address)
+/*
+ * Throughout, `other` is a thread that is not running, which only a program that may sleep can read, or NULL
+ * for the current one. What cannot be read comes out as zeros.
+ */
+static __always_inline void read_user(struct task_struct *other, void *to, __u32 size, __u64 address)
+{
+	if (other)
+		bpf_copy_from_user_task(to, size, (const void *)address, other, 0);
+	else
+		bpf_probe_read_user(to, size, (const void *)address);
+}
+
+static __always_inline __u64 user_word(struct task_struct *other, __u64 address)
 {
 	__u64 word;
 
-	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	read_user(other, &word, sizeof(word), address);
 	return word;
 }
 
 /* The thread record of `g`, or 0. It points at a goroutine that points back and has a guarded stack. */
-__noinline __u64 go_thread_of(__u64 g)
+static __always_inline __u64 go_thread_of(struct task_struct *other, __u64 g)
 {
-	__u64 m = g >= 4096 && g % 8 == 0 ? user_word(g + G_M) : 0;
-	__u64 g0 = m >= 4096 ? user_word(m + M_G0) : 0;
+	__u64 m = g >= 4096 && g % 8 == 0 ? user_word(other, g + G_M) : 0;
+	__u64 g0 = m >= 4096 ? user_word(other, m + M_G0) : 0;
 
-	if (g0 < 4096 || user_word(g0 + G_M) != m)
+	if (g0 < 4096 || user_word(other, g0 + G_M) != m)
 		return 0;
 
-	__u64 low = user_word(g0 + G_STACK_LOW), guard = user_word(g0 + G_STACK_GUARD);
+	__u64 low = user_word(other, g0 + G_STACK_LOW), guard = user_word(other, g0 + G_STACK_GUARD);
 
-	return guard > low && guard - low <= GO_GUARD_BYTES_MAX && guard < user_word(g0 + G_STACK_HIGH) ? m
-													: 0;
+	return guard > low && guard - low <= GO_GUARD_BYTES_MAX && guard < user_word(other, g0 + G_STACK_HIGH)
+		       ? m
+		       : 0;
 }
 
-__noinline int is_running_goroutine(__u64 g, __u64 sp)
+static __always_inline int is_running_goroutine(struct task_struct *other, __u64 g, __u64 sp)
 {
-	return go_thread_of(g) && sp >= user_word(g + G_STACK_LOW) && sp < user_word(g + G_STACK_HIGH);
+	return go_thread_of(other, g) && sp >= user_word(other, g + G_STACK_LOW) &&
+	       sp < user_word(other, g + G_STACK_HIGH);
 }
 
 struct tls_search {
@@ -81,7 +95,7 @@ static long try_tls_slot(__u64 index, struct tls_search *search)
 	if (bpf_probe_read_user(&g, sizeof(g), (const void *)(search->thread_pointer + offset)))
 		return 1;
 	/* The slot is a step ahead of sp in a switch, but only sp can rule out a stale copy on a C thread. */
-	if (search->g ? !go_thread_of(g) : !is_running_goroutine(g, search->sp))
+	if (search->g ? !go_thread_of(NULL, g) : !is_running_goroutine(NULL, g, search->sp))
 		return 0;
 	search->g = g;
 	search->offset = offset;
@@ -98,53 +112,55 @@ static __always_inline bool is_time_to_search(__u32 samples)
  * moves when that C has thread-locals of its own. It is sought when the register shows that it is elsewhere,
  * and now and then in any process, since one may stay in C throughout.
  */
-__noinline __u64 running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_register, __u64 sp)
+static __always_inline __u64 running_goroutine(struct task_struct *other, __u32 pid, __u64 thread_pointer,
+					       __u64 in_register, __u64 sp)
 {
 	struct member *member = bpf_map_lookup_elem(&members, &pid);
 
-	if (!member)
+	/* Following a stray pointer in another thread would fault its pages in. */
+	if (!member || (other && !member->is_go))
 		return 0;
 
-	__u64 g = user_word(thread_pointer + (member->go_tls_offset ?: ARCH_GO_TLS_STEP));
+	__u64 g = user_word(other, thread_pointer + (member->go_tls_offset ?: ARCH_GO_TLS_STEP));
 	struct tls_search search = { thread_pointer, sp };
 
-	if (g != in_register && is_running_goroutine(in_register, sp))
+	if (g != in_register && is_running_goroutine(other, in_register, sp))
 		search.g = in_register;
-	else if (go_thread_of(g))
+	else if (go_thread_of(other, g))
 		return g;
-	else if (go_thread_of(in_register))
+	else if (go_thread_of(other, in_register))
 		search.g = in_register;
 	else if (member->go_tls_offset || !is_time_to_search(member->samples_without_go++))
 		return 0;
-	bpf_loop(GO_TLS_SLOTS_MAX, try_tls_slot, &search, 0);
+	if (!other)
+		bpf_loop(GO_TLS_SLOTS_MAX, try_tls_slot, &search, 0);
 	if (search.offset)
 		member->go_tls_offset = search.offset;
 	return search.g;
 }
 
 /* The goroutine that the thread works for, or 0. */
-__noinline __u64 user_goroutine(__u64 m)
+static __always_inline __u64 user_goroutine(struct task_struct *other, __u64 m)
 {
-	__u64 g = user_word(m + M_CURG);
+	__u64 g = user_word(other, m + M_CURG);
 
-	if (user_word(g + G_M) != m)
-		g = user_word(m + M_CURG_BEFORE_1_25);
-	return user_word(g + G_M) == m ? g : 0;
+	if (user_word(other, g + G_M) != m)
+		g = user_word(other, m + M_CURG_BEFORE_1_25);
+	return user_word(other, g + G_M) == m ? g : 0;
 }
 
 /* Narrows the bounds for a Go thread. It leaves those of a stack that the C library made, ending at `top`. */
-__noinline int bound_go_stacks(struct user_snapshot *snapshot, __u64 g, __u64 thread_pointer, __u64 top)
+static __always_inline int bound_go_stacks(struct task_struct *other, struct user_snapshot *snapshot, __u64 g,
+					   __u64 thread_pointer, __u64 top)
 {
-	if (!snapshot)
-		return 0;
-
-	__u64 sp = snapshot->state.registers[ARCH_SP], m = user_word(g + G_M), g0 = user_word(m + M_G0);
-	__u64 user = user_goroutine(m), low = user_word(user + G_STACK_LOW),
-	      high = user_word(user + G_STACK_HIGH);
+	__u64 sp = snapshot->state.registers[ARCH_SP], m = user_word(other, g + G_M),
+	      g0 = user_word(other, m + M_G0);
+	__u64 user = user_goroutine(other, m), low = user_word(other, user + G_STACK_LOW),
+	      high = user_word(other, user + G_STACK_HIGH);
 	/* Without cgo, Go keeps its thread-locals in the thread record. */
 	bool has_c = thread_pointer - m > M_CURG_BEFORE_1_25;
 
-	snapshot->state.system_sp = user_word(g0 + G_SAVED_SP);
+	snapshot->state.system_sp = user_word(other, g0 + G_SAVED_SP);
 	if (sp >= low && sp < high) {
 		snapshot->current.high = high;
 		/* It may be in a callback from C. */
@@ -153,10 +169,10 @@ __noinline int bound_go_stacks(struct user_snapshot *snapshot, __u64 g, __u64 th
 		return 0;
 	}
 	if (!has_c)
-		snapshot->current.high = user_word(g0 + G_STACK_HIGH);
+		snapshot->current.high = user_word(other, g0 + G_STACK_HIGH);
 	snapshot->state.on_system_stack = true;
-	snapshot->state.goroutine_sp = user_word(user + G_SAVED_SP);
-	snapshot->state.goroutine_pc = user_word(user + G_SAVED_PC);
+	snapshot->state.goroutine_sp = user_word(other, user + G_SAVED_SP);
+	snapshot->state.goroutine_pc = user_word(other, user + G_SAVED_PC);
 
 	/* A vDSO call changes stacks without saving sp or changing goroutines. */
 	if (g != user)
@@ -177,11 +193,11 @@ static long try_signal_frame(__u64 index, struct signal_search *search)
 	__u64 frame = (search->stack_high & -SIGNAL_FRAME_ALIGNMENT) - ARCH_SIGNAL_SP_AT -
 		      index * SIGNAL_FRAME_ALIGNMENT;
 
-	if (user_word(frame + ARCH_SIGNAL_STACK_AT) != search->stack_low ||
-	    user_word(frame + ARCH_SIGNAL_STACK_AT + offsetof(struct signal_stack, size)) !=
+	if (user_word(NULL, frame + ARCH_SIGNAL_STACK_AT) != search->stack_low ||
+	    user_word(NULL, frame + ARCH_SIGNAL_STACK_AT + offsetof(struct signal_stack, size)) !=
 		    search->stack_high - search->stack_low)
 		return 0;
-	search->interrupted_sp = user_word(frame + ARCH_SIGNAL_SP_AT);
+	search->interrupted_sp = user_word(NULL, frame + ARCH_SIGNAL_SP_AT);
 	return 1;
 }
 
@@ -201,22 +217,22 @@ static long note_area_end(struct task_struct *task, struct vm_area_struct *area,
 }
 
 /* The thread's own stack may be very deep, and nobody records the end of a coroutine's. */
-__noinline __u64 stack_end(__u64 sp, __u64 thread_top)
+static __always_inline __u64 stack_end(struct task_struct *other, __u64 sp, __u64 thread_top)
 {
 	__u64 area_end = ~0ULL, guess = sp + GUESSED_STACK_BYTES;
 
 	if (thread_top - sp <= STACK_BYTES_MAX)
 		return thread_top;
-	bpf_find_vma(bpf_get_current_task_btf(), sp, note_area_end, &area_end, 0);
+	bpf_find_vma(other ?: bpf_get_current_task_btf(), sp, note_area_end, &area_end, 0);
 	if (thread_top > sp && thread_top <= area_end)
 		return thread_top;
 	return guess < area_end ? guess : area_end;
 }
 
 /* The C libraries put a new thread's thread pointer just above its stack. */
-__noinline __u64 thread_stack_top(__u64 sp)
+static __always_inline __u64 thread_stack_top(struct task_struct *other, __u64 sp)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = other ?: bpf_get_current_task_btf();
 	__u64 thread_pointer = arch_thread_pointer(task), main_top = task->mm->start_stack + sizeof(__u64);
 
 	/* A process that a thread forked goes on with that thread's stack. */
@@ -226,34 +242,32 @@ __noinline __u64 thread_stack_top(__u64 sp)
 	return main_top;
 }
 
-/* Fills in the registers and both spans. Global, so that its many paths join before the copying starts. */
-__noinline int bound_stacks(struct user_snapshot *snapshot, __u32 pid)
+/* Fills in the registers and both spans. */
+static __always_inline int bound_stacks(struct task_struct *other, struct user_snapshot *snapshot, __u32 pid)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = other ?: bpf_get_current_task_btf();
 
-	if (!snapshot)
-		return 0;
 	__builtin_memset(snapshot, 0, sizeof(*snapshot));
 	arch_read_registers(task, &snapshot->state);
 
 	__u64 sp = snapshot->state.registers[ARCH_SP], thread_pointer = arch_thread_pointer(task);
-	__u64 g = running_goroutine(pid, thread_pointer, snapshot->state.registers[ARCH_GOROUTINE_REGISTER],
-				    sp);
+	__u64 g = running_goroutine(other, pid, thread_pointer,
+				    snapshot->state.registers[ARCH_GOROUTINE_REGISTER], sp);
 	struct span *own = &snapshot->current;
 
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
 		*own = (struct span){ sp - ARCH_RED_ZONE, task->sas_ss_sp + task->sas_ss_size };
 		snapshot->state.in_go_signal_handler = g != 0;
-		sp = g ? 0 : sp_before_signal(task->sas_ss_sp, own->high);
+		sp = g || other ? 0 : sp_before_signal(task->sas_ss_sp, own->high);
 		if (!sp)
 			return 0;
 		own = &snapshot->earlier;
 	}
 	own->low = sp - ARCH_RED_ZONE;
-	snapshot->state.stack_top = thread_stack_top(sp);
+	snapshot->state.stack_top = thread_stack_top(other, sp);
 	if (g)
-		bound_go_stacks(snapshot, g, thread_pointer, snapshot->state.stack_top);
+		bound_go_stacks(other, snapshot, g, thread_pointer, snapshot->state.stack_top);
 	if (!own->high)
-		own->high = stack_end(sp, snapshot->state.stack_top);
+		own->high = stack_end(other, sp, snapshot->state.stack_top);
 	return 0;
 }

@@ -3,7 +3,9 @@
 #include "common/base.h"
 
 const char *const axis_names[AXIS_COUNT] = {
-	[AXIS_CPU] = "cpu",
+	[AXIS_CPU] = "cpu",	[AXIS_OFFCPU] = "offcpu", [AXIS_LOCK] = "lock",
+	[AXIS_ALLOC] = "alloc", [AXIS_INUSE] = "inuse",	  [AXIS_SYSCALL] = "syscall",
+	[AXIS_IO] = "io",	[AXIS_FAULT] = "fault",	  [AXIS_EVENT] = "event",
 };
 
 const char *const axis_state_names[AXIS_STATE_COUNT] = {

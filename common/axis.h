@@ -3,9 +3,18 @@
 
 enum axis {
 	AXIS_CPU,
+	AXIS_OFFCPU,
+	AXIS_LOCK,
+	AXIS_ALLOC,
+	AXIS_INUSE,
+	AXIS_SYSCALL,
+	AXIS_IO,
+	AXIS_FAULT,
+	AXIS_EVENT,
 	AXIS_COUNT,
 };
 
+#define AXIS_BIT(axis) (1U << (axis))
 #define AXIS_ALL ((1U << AXIS_COUNT) - 1)
 
 enum axis_state {
@@ -14,6 +23,14 @@ enum axis_state {
 	AXIS_UNAVAILABLE,
 	AXIS_STATE_COUNT,
 };
+
+/*
+ * On every axis but cpu, this numeric label, from 1 to BATCH_COUNT, splits the samples into batches that
+ * were drawn independently. The spread of any sum across the batches gives its standard error.
+ */
+#define LABEL_BATCH "batch"
+#define BATCH_COUNT 17
+#define LABEL_ERRNO "errno" /* on a syscall that failed, such as "ENOENT" */
 
 extern const char *const axis_names[AXIS_COUNT];
 extern const char *const axis_state_names[AXIS_STATE_COUNT];

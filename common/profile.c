@@ -97,6 +97,47 @@ int profile_add_named_location(struct profile *profile, uint32_t mapping, const 
 	return profile_add_location(profile, mapping, 0, &(struct profile_line){ .function = function }, 1);
 }
 
+int profile_copy_mapping(struct profile *profile, const struct profile *from, uint32_t id)
+{
+	const struct profile_mapping *mapping = profile_mapping(from, id);
+
+	return profile_add_mapping(profile, profile_string(from, mapping->file),
+				   profile_string(from, mapping->build_id));
+}
+
+static int copy_function(struct profile *profile, const struct profile *from, uint32_t id)
+{
+	const struct profile_function *function = profile_function(from, id);
+	int name = profile_add_string(profile, profile_string(from, function->name));
+	int system_name = profile_add_string(profile, profile_string(from, function->system_name));
+	int file = profile_add_string(profile, profile_string(from, function->file));
+
+	if (name < 0 || system_name < 0 || file < 0)
+		return -ENOMEM;
+	return profile_add_function(
+		profile, &(struct profile_function){ name, system_name, file, function->start_line });
+}
+
+int profile_copy_location(struct profile *profile, const struct profile *from, uint32_t id)
+{
+	const struct profile_location *location = profile_location(from, id);
+	bool has_mapping = location->mapping != PROFILE_NO_MAPPING;
+	int mapping = has_mapping ? profile_copy_mapping(profile, from, location->mapping) : 0;
+	auto_vec vec_of(struct profile_line) lines = {};
+
+	for (size_t i = 0; mapping >= 0 && i < location->line_count; i++) {
+		int function = copy_function(profile, from, location->lines[i].function);
+
+		if (function < 0 ||
+		    vec_push(&lines, (struct profile_line){ function, location->lines[i].line }) < 0)
+			return -ENOMEM;
+	}
+	return mapping < 0
+		       ? mapping
+		       : profile_add_location(profile, has_mapping ? (uint32_t)mapping : PROFILE_NO_MAPPING,
+					      location->file_offset, lines.items, lines.count);
+}
+
 int profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count)
 {
 	return intern_add(&profile->label_sets, labels, count * sizeof(*labels));

@@ -18,6 +18,7 @@
 #define FRAME_TRUNCATED "[truncated]" /* the root of a stack whose callers are not known */
 #define FRAME_UNKNOWN "[unknown]"     /* code in no file, or in the kernel without a name */
 #define MAPPING_KERNEL "[kernel.kallsyms]"
+#define MAPPING_BEHAVIOUR "[behaviour]" /* of a leaf that names a syscall, a kind of I/O or an event */
 /* Code with no symbol is MODULE+0xSTART, which means the same thing only within one build id. */
 #define FRAME_UNNAMED_FORMAT "%s+0x%llx"
 
@@ -83,6 +84,9 @@ int profile_add_location(struct profile *profile, uint32_t mapping, uint64_t fil
 			 const struct profile_line *lines, size_t line_count);
 /* A location that is only a function's name. */
 int profile_add_named_location(struct profile *profile, uint32_t mapping, const char *name, size_t length);
+/* These add what another profile has, with all that it refers to. */
+int profile_copy_mapping(struct profile *profile, const struct profile *from, uint32_t id);
+int profile_copy_location(struct profile *profile, const struct profile *from, uint32_t id);
 int profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 /* Adds one value for each type to the sample with this stack and labels. -EOVERFLOW if a sum does not fit. */
 int profile_add_sample(struct profile *profile, const uint32_t *locations, size_t depth, uint32_t labels,

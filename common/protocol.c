@@ -10,6 +10,7 @@ static void capture_fields(struct wire *wire, struct capture_request *request)
 	wire_u32(wire, &request->duration_ms, CAPTURE_DURATION_SEC_MAX * 1000);
 	wire_u32(wire, &request->hz, CAPTURE_HZ_MAX);
 	wire_u32(wire, &request->axes, AXIS_ALL);
+	wire_u32(wire, &request->budget_ppm, MILLION);
 }
 
 static void target_fields(struct wire *wire, struct target_report *target)
@@ -35,14 +36,34 @@ static void chunk_fields(struct wire *wire, struct profile_chunk *chunk)
 	wire_bytes(wire, chunk->bytes, &chunk->size, sizeof(chunk->bytes));
 }
 
-static void axis_fields(struct wire *wire, struct axis_report *axis)
+void protocol_axis_fields(struct wire *wire, struct axis_report *axis)
 {
 	wire_u32(wire, &axis->axis, AXIS_COUNT - 1);
 	wire_u32(wire, &axis->state, AXIS_STATE_COUNT - 1);
 	wire_u64(wire, &axis->samples);
 	wire_u64(wire, &axis->lost);
 	wire_u64(wire, &axis->truncated);
+	wire_u32(wire, &axis->coverage_ppm, MILLION);
+	wire_u64(wire, &axis->effective_samples);
 	wire_text(wire, axis->reason, sizeof(axis->reason));
+}
+
+static void reading_fields(struct wire *wire, struct gauge_reading *reading)
+{
+	wire_u64(wire, &reading->rss_bytes);
+	wire_u64(wire, &reading->threads);
+	wire_u64(wire, &reading->descriptors);
+}
+
+static void gauge_fields(struct wire *wire, struct gauge_report *gauges)
+{
+	wire_u64(wire, &gauges->cpu_ns);
+	wire_u64(wire, &gauges->overhead_ns);
+	reading_fields(wire, &gauges->first);
+	reading_fields(wire, &gauges->last);
+	wire_u64(wire, &gauges->rss_peak_bytes);
+	wire_u64(wire, (uint64_t *)&gauges->rss_bytes_per_sec);
+	wire_u32(wire, &gauges->readings, UINT32_MAX);
 }
 
 static void window_fields(struct wire *wire, struct window_report *window)
@@ -70,7 +91,9 @@ static void frame_fields(struct wire *wire, uint32_t type, void *body)
 	case FRAME_PROFILE:
 		return chunk_fields(wire, body);
 	case FRAME_AXIS:
-		return axis_fields(wire, body);
+		return protocol_axis_fields(wire, body);
+	case FRAME_GAUGES:
+		return gauge_fields(wire, body);
 	case FRAME_END:
 		return window_fields(wire, body);
 	}

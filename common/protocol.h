@@ -2,7 +2,7 @@
  * What witness and ptop say to each other; docs/protocol.md gives the bytes. witness execs ptop with no
  * arguments, an empty environment and its end of a SOCK_SEQPACKET pair as PROTOCOL_FD.
  *
- *   CAPTURE  ->  TARGET  PROBE*  STARTED  (PROGRESS | NOTE)*  (PROFILE* AXIS)*  END, then exit 0
+ *   CAPTURE  ->  TARGET  STARTED  PROGRESS*  PROBE*  GAUGES  (PROFILE* AXIS)*  END, then exit 0
  *   CHECK    ->  (CHECKED | PROBE)*  END, then exit 0
  *
  * NOTE may come at any point after TARGET, and FAILED in place of any reply. witness may send STOP once,
@@ -25,6 +25,7 @@
 #define PROTOCOL_FINISH_SEC 120
 #define PROTOCOL_WRITE_SEC 10
 
+#define MILLION 1000000
 #define CAPTURE_HZ_MAX 1000
 #define CAPTURE_WARMUP_SEC_MAX 3600
 #define CAPTURE_DURATION_SEC_MAX 86400
@@ -43,6 +44,7 @@ enum frame_type {
 	FRAME_END,
 	FRAME_FAILED,
 	FRAME_CHECKED,
+	FRAME_GAUGES,
 	FRAME_TYPE_COUNT,
 };
 
@@ -63,7 +65,8 @@ struct capture_request {
 	char allowlist_path[PATH_MAX];
 	uint32_t warmup_ms, duration_ms; /* the window also closes when the last process has gone */
 	uint32_t hz;
-	uint32_t axes; /* a bit for each enum axis */
+	uint32_t axes;	     /* a bit for each enum axis */
+	uint32_t budget_ppm; /* of the target's CPU time, or of one core when it uses less */
 };
 
 struct target_report {
@@ -91,6 +94,8 @@ struct profile_chunk {
 struct axis_report {
 	uint32_t axis, state;
 	uint64_t samples, lost, truncated;
+	uint32_t coverage_ppm; /* how much of the window its probes were on for */
+	uint64_t effective_samples;
 	char reason[ERROR_TEXT_MAX];
 };
 
@@ -107,6 +112,19 @@ struct window_report {
 	uint64_t start_unix_ns, duration_ns;
 };
 
+/* Summed over the target's processes. */
+struct gauge_reading {
+	uint64_t rss_bytes, threads, descriptors;
+};
+
+struct gauge_report {
+	uint64_t cpu_ns, overhead_ns;
+	struct gauge_reading first, last;
+	uint64_t rss_peak_bytes;
+	int64_t rss_bytes_per_sec;
+	uint32_t readings; /* the slope needs two */
+};
+
 union frame {
 	struct capture_request capture;
 	struct target_report target;
@@ -115,8 +133,12 @@ union frame {
 	struct error message;	 /* NOTE and FAILED */
 	struct profile_chunk profile;
 	struct axis_report axis;
+	struct gauge_report gauges;
 	struct window_report end;
 };
+
+/* The fields of an axis_report, for the other protocol that carries one. */
+void protocol_axis_fields(struct wire *wire, struct axis_report *axis);
 
 /* `body` points at the member of union frame that the type uses. Errors are those of wire.h. */
 int protocol_send(int socket, enum frame_type type, const void *body);

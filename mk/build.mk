@@ -6,7 +6,7 @@ COMMON_PACKAGES = jansson libprotobuf-c libdeflate
 WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl sqlite3 libpcre2-8 libsodium
 PTOP_PACKAGES = $(COMMON_PACKAGES) libbpf libdw libelf libcap libseccomp liblzma libzstd
 WITNESS_LIBS = $(shell pkg-config --libs $(WITNESS_PACKAGES)) -lm
-PTOP_LIBS = $(shell pkg-config --libs $(PTOP_PACKAGES)) -liberty
+PTOP_LIBS = $(shell pkg-config --libs $(PTOP_PACKAGES)) -liberty -lm
 
 GENERATED = $(BUILD)/generated
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wmissing-prototypes \

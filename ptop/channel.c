@@ -1,5 +1,26 @@
 #include "ptop/channel.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
+void axis_degrade(struct axis_report *report, enum axis_state state, const char *format, ...)
+{
+	va_list arguments;
+
+	if (report->state >= state)
+		return;
+	report->state = state;
+	va_start(arguments, format);
+	vsnprintf(report->reason, sizeof(report->reason), format, arguments);
+	va_end(arguments);
+}
+
+static void ring_fields(struct wire *wire, struct ring_settings *ring)
+{
+	wire_u32(wire, &ring->axes, AXIS_ALL);
+	wire_u64(wire, &ring->period_ns);
+}
+
 static void change_fields(struct wire *wire, struct space_change *change)
 {
 	wire_u64(wire, &change->time_ns);
@@ -22,8 +43,17 @@ static void totals_fields(struct wire *wire, struct window_totals *totals)
 {
 	wire_u64(wire, &totals->start_unix_ns);
 	wire_u64(wire, &totals->duration_ns);
-	wire_u64(wire, &totals->period_ns);
-	wire_u64(wire, &totals->lost_samples);
+}
+
+static void allocator_fields(struct wire *wire, struct allocator *allocator)
+{
+	wire_u32(wire, &allocator->file, INT32_MAX);
+	wire_u32(wire, &allocator->count, ALLOCATOR_FUNCTIONS_MAX);
+	for (size_t i = 0; i < MIN(allocator->count, ALLOCATOR_FUNCTIONS_MAX); i++) {
+		wire_u64(wire, &allocator->functions[i].file_offset);
+		wire_u32(wire, &allocator->functions[i].role, UINT8_MAX);
+		wire_bool(wire, &allocator->functions[i].is_stepped);
+	}
 }
 
 static void message_fields(struct wire *wire, uint32_t type, void *body)
@@ -38,6 +68,14 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 	case CHANNEL_SYNC:
 	case CHANNEL_SYNCED:
 		return wire_u64(wire, body);
+	case CHANNEL_RING:
+		return ring_fields(wire, body);
+	case CHANNEL_ALLOCATOR:
+		return allocator_fields(wire, body);
+	case CHANNEL_GO_PROCESS:
+		return wire_u32(wire, body, INT32_MAX);
+	case CHANNEL_AXIS:
+		return protocol_axis_fields(wire, body);
 	case CHANNEL_FINISH:
 		return totals_fields(wire, body);
 	case CHANNEL_FAILED:

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/record.h"
 #include "common/protocol.h"
 
 enum channel_type {
@@ -15,11 +16,15 @@ enum channel_type {
 	CHANNEL_SYNCED,	   /* every change up to this time has been sent */
 	CHANNEL_SIDE_FILE, /* with the file */
 	CHANNEL_NO_SIDE_FILE,
+	CHANNEL_SURVEY, /* answer READY once every file so far has been searched for an allocator */
+	CHANNEL_AXIS,	/* what the monitor knows of an axis that was asked for; the worker adds the rest */
 	CHANNEL_FINISH,
 	/* To the monitor. */
 	CHANNEL_READY, /* the sandbox is up */
 	CHANNEL_SYNC,
 	CHANNEL_OPEN,
+	CHANNEL_ALLOCATOR, /* these two are news, and get no answer */
+	CHANNEL_GO_PROCESS,
 	CHANNEL_FAILED,
 	CHANNEL_TYPE_COUNT,
 };
@@ -49,17 +54,42 @@ struct file_path {
 	char path[PATH_MAX];
 };
 
+struct ring_settings {
+	uint32_t axes;
+	uint64_t period_ns; /* of the CPU timer */
+};
+
 struct window_totals {
-	uint64_t start_unix_ns, duration_ns, period_ns, lost_samples;
+	uint64_t start_unix_ns, duration_ns;
+};
+
+#define ALLOCATOR_FUNCTIONS_MAX 24
+
+/* Where a file's allocation functions start. The monitor never looks for a name in a target's file. */
+struct allocator {
+	uint32_t file, count;
+	struct allocator_function {
+		uint64_t file_offset;
+		uint32_t role; /* as in struct heap_cookie */
+		bool is_stepped;
+	} functions[ALLOCATOR_FUNCTIONS_MAX];
 };
 
 union channel_message {
 	struct file_path file; /* FILE, MISSING_FILE and OPEN */
 	struct space_change change;
 	uint64_t time_ns; /* SYNC and SYNCED */
+	struct allocator allocator;
+	struct ring_settings ring;
+	uint32_t pid; /* GO_PROCESS */
+	struct axis_report axis;
 	struct window_totals finish;
 	struct error failure;
 };
+
+/* Lowers an axis's state. The first of the worst reasons is the one that is kept. */
+void axis_degrade(struct axis_report *report, enum axis_state state, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
 
 /* As wire_send() and wire_receive(). */
 int channel_send(int socket, enum channel_type type, const void *body, int fd);

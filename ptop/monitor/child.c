@@ -99,10 +99,13 @@ int child_send(struct child *child, enum channel_type type, const void *body, in
 			  : 0;
 }
 
-int child_give_ring(struct child *child, int ring_fd, struct error *error)
+int child_give_ring(struct child *child, int ring_fd, const struct capture_request *request,
+		    struct error *error)
 {
 	union channel_message ready;
-	int result = child_send(child, CHANNEL_RING, NULL, ring_fd, error);
+	int result = child_send(child, CHANNEL_RING,
+				&(struct ring_settings){ request->axes, NS_PER_SEC / request->hz }, ring_fd,
+				error);
 
 	return result < 0 ? result : child_receive(child, WIRE_BIT(CHANNEL_READY), false, &ready, error);
 }

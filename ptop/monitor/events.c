@@ -185,7 +185,7 @@ int events_drain(struct events *events, uint64_t *time_ns,
 
 bool events_were_lost(struct events *events)
 {
-	uint64_t lost_member_records = probes_counters(events->probes).lost_member_records;
+	uint64_t lost_member_records = events->probes->shared->lost_member_records;
 	bool lost = events->lost || lost_member_records != events->lost_member_records;
 
 	events->lost = false;

@@ -22,7 +22,9 @@ void files_free(struct files *files)
 		view_close(view);
 	vec_free(&files->views);
 	intern_free(&files->identities);
-	vec_free(&files->view_of_file);
+	vec_for_each(file, &files->all)
+		close_fd(&file->fd);
+	vec_free(&files->all);
 }
 
 int files_add_view(struct files *files, int thread_fd)
@@ -124,26 +126,29 @@ int files_identify(struct files *files, const struct mapping_owner *owner,
 	}
 
 	int file = intern_add(&files->identities, &identity, sizeof(identity));
-	bool is_new = file == (int)files->view_of_file.count;
+	bool is_new = file == (int)files->all.count;
 	struct file_path message = { .file = file };
+	struct mapped_file kept = { MAX(fd, -1), owner->view, mapping->file_offset,
+				    mapping->file_offset + mapping->end - mapping->start };
 
-	if (file < 0 || (is_new && vec_push(&files->view_of_file, owner->view) < 0))
+	if (file < 0 || (is_new && vec_push(&files->all, kept) < 0))
 		return error_set(error, -ENOMEM, "out of memory");
 	*ret_file = file;
 	if (!is_new)
 		return 0;
 	snprintf(message.path, sizeof(message.path), "%s", mapping->path);
 	process_strip_deleted(message.path);
-	return child_send(files->worker, fd < 0 ? CHANNEL_MISSING_FILE : CHANNEL_FILE, &message, fd, error);
+	return child_send(files->worker, kept.fd < 0 ? CHANNEL_MISSING_FILE : CHANNEL_FILE, &message,
+			  take_fd(&fd), error);
 }
 
 int files_answer(struct files *files, const struct file_path *request, struct error *error)
 {
-	if (request->file >= files->view_of_file.count)
+	if (request->file >= files->all.count)
 		return error_set(error, -EPROTO, "ptop's worker asked about a file that it was never given");
 
 	auto_close int fd =
-		view_open_elf(&files->views.items[files->view_of_file.items[request->file]], request->path);
+		view_open_elf(&files->views.items[files->all.items[request->file].view], request->path);
 
 	return child_send(files->worker, fd < 0 ? CHANNEL_NO_SIDE_FILE : CHANNEL_SIDE_FILE, NULL, fd, error);
 }

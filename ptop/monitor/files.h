@@ -5,11 +5,17 @@
 #include "ptop/monitor/child.h"
 #include "ptop/monitor/view.h"
 
+struct mapped_file {
+	int fd; /* -1 when it could not be opened */
+	uint32_t view;
+	uint64_t code_start, code_end; /* the file offsets of the mapping that it was first seen in */
+};
+
 struct files {
 	struct child *worker;
 	vec_of(struct view) views;
 	struct intern identities; /* numbers the files, as the worker does */
-	vec_of(uint32_t) view_of_file;
+	vec_of(struct mapped_file) all;
 };
 
 /* Where a mapping was seen. */

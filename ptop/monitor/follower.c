@@ -219,6 +219,7 @@ static int handle_member_record(struct follower *follower, const struct member_r
 
 	if (!member)
 		return 0;
+	follower->forks += record->event == MEMBER_FORKED;
 	if (record->event == MEMBER_FORKED)
 		return add_member(follower, record->pid, member->view)
 			       ?: tell(follower, &(struct space_change){ record->time_ns, SPACE_FORKED,
@@ -251,7 +252,6 @@ static int handle_event(void *context, const struct event *event)
 static int start_afresh(struct follower *follower, uint64_t time_ns)
 {
 	int result = 0;
-	pid_t pid = 0;
 
 	for (size_t id = 0; result == 0 && id < follower->processes.count; id++) {
 		struct member_record gone = { time_ns, MEMBER_EXITED,
@@ -259,17 +259,15 @@ static int start_afresh(struct follower *follower, uint64_t time_ns)
 
 		result = handle_member_record(follower, &gone);
 	}
-	/* A key that vanishes mid-walk restarts the walk, so it needs a bound. */
-	for (int steps = 0;
-	     result == 0 && steps < MEMBERS_MAX && (pid = probes_next_member(follower->probes, pid)); steps++)
-		if (!find_member(follower, pid))
+	probes_for_each_member(pid, follower->probes)
+		if (result == 0 && !find_member(follower, pid))
 			result = scan_member(follower, pid, time_ns);
 	return result;
 }
 
 int follower_catch_up(struct follower *follower, uint64_t *time_ns)
 {
-	*time_ns = MAX(*time_ns, probes_counters(follower->probes).latest_sample_ns);
+	*time_ns = MAX(*time_ns, follower->probes->shared->latest_sample_ns);
 
 	int result = events_drain(follower->events, time_ns, handle_event, follower);
 

@@ -20,6 +20,7 @@ struct follower {
 	vec_of(struct event) held; /* mappings made in exec; each owns its path */
 	enum member_event last_departure;
 	bool some_left_at_exec;
+	size_t forks;
 	struct error *error;
 };
 

@@ -18,7 +18,9 @@ static const struct {
 	  "cannot open mapped files, or sample where perf_event_paranoid is over 2" },
 };
 
-static uint64_t permitted, effective;
+static uint64_t permitted;
+/* Capabilities belong to a thread. */
+static _Thread_local uint64_t effective;
 
 static int apply(void)
 {

@@ -71,6 +71,7 @@ int process_summarize(int process_fd, struct process_summary *ret)
 		.parent = stat_field(rest, 4),
 		.is_plain_fork = stat_field(rest, 9) & PF_FORKNOEXEC,
 		.is_kernel_thread = stat_field(rest, 9) & PF_KTHREAD,
+		.threads = stat_field(rest, 20),
 		.start_ticks = stat_field(rest, 22),
 	};
 	snprintf(ret->comm, sizeof(ret->comm), "%s", comm + 1);
@@ -189,6 +190,29 @@ int process_credentials(int process_fd, struct credentials *ret)
 		ret->groups[ret->group_count++] = group;
 	}
 	return 0;
+}
+
+int process_resident_bytes(int thread_fd, uint64_t *ret)
+{
+	auto_buffer struct buffer statm = {};
+	const char *second =
+		process_read(thread_fd, "statm", &statm) < 0 ? NULL : strchr((char *)statm.items, ' ');
+
+	if (!second)
+		return -ESRCH;
+	*ret = strtoull(second, NULL, 10) * getpagesize();
+	return 0;
+}
+
+int process_descriptor_count(int thread_fd)
+{
+	with_capabilities(CAPS_TO_INSPECT);
+	int folder_fd = openat(thread_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC), count = 0;
+	auto_release(closedirp) DIR *folder = folder_fd < 0 ? NULL : fdopendir(folder_fd);
+
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	return folder ? count : -ESRCH;
 }
 
 void process_strip_deleted(char *path)

@@ -12,6 +12,7 @@
 struct process_summary {
 	pid_t pid, parent;
 	uint64_t start_ticks;
+	uint32_t threads;
 	bool is_plain_fork; /* it has not run exec since it was forked */
 	bool is_kernel_thread;
 	char comm[COMM_SIZE];
@@ -54,6 +55,8 @@ int process_credentials(int process_fd, struct credentials *ret);
 int process_read(int process_fd, const char *name, struct buffer *out);
 
 /* These need a live thread's folder. */
+int process_resident_bytes(int thread_fd, uint64_t *ret);
+int process_descriptor_count(int thread_fd);
 int process_executable(int thread_fd, char path[PATH_MAX], struct stat *ret);
 /* Calls back for each executable mapping, until that returns other than 0, which is then the result. */
 int process_each_code_mapping(int thread_fd,

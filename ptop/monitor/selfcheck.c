@@ -3,10 +3,9 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "ptop/monitor/coverage.h"
 #include "ptop/monitor/events.h"
 #include "ptop/monitor/privilege.h"
-
-#define TRIAL_HZ 1
 
 static int check_btf(struct error *error)
 {
@@ -50,30 +49,37 @@ int selfcheck_require(struct error *error)
 }
 
 /* Returns whether the part is sound. A failure to send shows when END is sent. */
-static bool report(enum frame_type type, const char *name, int result, const struct error *problem)
+static bool report(const char *name, int result, const struct error *problem)
 {
 	struct part_report part = { .ok = result >= 0 };
 
 	snprintf(part.name, sizeof(part.name), "%s", name);
 	snprintf(part.problem, sizeof(part.problem), "%s", part.ok ? "" : problem->text);
-	protocol_send(PROTOCOL_FD, type, &part);
+	protocol_send(PROTOCOL_FD, FRAME_CHECKED, &part);
 	return part.ok;
 }
 
 static void try_probes(struct child *worker)
 {
+	static const struct capture_request trial = {
+		.hz = 1, .duration_ms = 1, .axes = AXIS_ALL, .budget_ppm = 1
+	};
 	auto_release(probes_freep) struct probes *probes = NULL;
+	auto_release(governor_free) struct governor governor = {};
 	struct events *events = NULL;
+	struct part_report part;
 	struct error problem;
 
-	if (!report(FRAME_CHECKED, "BPF", probes_load(NULL, TRIAL_HZ, &probes, &problem), &problem))
+	if (!report("BPF", probes_load(NULL, trial.axes, trial.hz, &probes, &problem), &problem))
 		return;
-	report(FRAME_CHECKED, "worker sandbox", child_give_ring(worker, probes_sample_ring(probes), &problem),
+	report("worker sandbox", child_give_ring(worker, probes_sample_ring(probes), &trial, &problem),
 	       &problem);
-	report(FRAME_CHECKED, "perf events", events_open(probes, &events, &problem), &problem);
-	report(FRAME_PROBE, PROBE_CPU, probes_attach_cpu_clock(probes, NS_PER_SEC / TRIAL_HZ, &problem),
-	       &problem);
+	report("perf events", events_open(probes, &events, &problem), &problem);
 	events_free(events);
+	governor_prepare(&governor, probes, &trial);
+	for (int id = 0; id < PROBE_COUNT; id++)
+		if (coverage_of_probe(&governor, id, &part))
+			protocol_send(PROTOCOL_FD, FRAME_PROBE, &part);
 }
 
 int selfcheck_run(struct child *worker, struct error *error)
@@ -82,9 +88,9 @@ int selfcheck_run(struct child *worker, struct error *error)
 	bool ready = true;
 
 	for (size_t i = 0; i < PRIVILEGE_COUNT; i++)
-		ready &= report(FRAME_CHECKED, privilege_name(i), privilege_check(i, &problem), &problem);
+		ready &= report(privilege_name(i), privilege_check(i, &problem), &problem);
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
-		ready &= report(FRAME_CHECKED, features[i].name, features[i].check(&problem), &problem);
+		ready &= report(features[i].name, features[i].check(&problem), &problem);
 	/* Otherwise they would only fail for the reasons already given. */
 	if (ready)
 		try_probes(worker);

@@ -36,6 +36,13 @@ const char *module_build_id(const struct module *module);
 /* Returns -ERANGE unless a loadable segment holds that offset. */
 int module_address_of(const struct module *module, uint64_t file_offset, uint64_t *ret_address);
 
+/*
+ * Sets the file offset of each function that the module defines under one of these names, and 0 for the rest.
+ * A huge table of private symbols is not searched.
+ */
+void module_find_functions(struct module *module, const char *const *names, size_t count,
+			   uint64_t *file_offsets);
+
 /* For the unwinder: the mapped file, and Go's table (NULL for other code), both owned by the module. */
 Elf *module_elf(const struct module *module);
 struct gopclntab *module_gopclntab(struct module *module);

@@ -138,4 +138,11 @@ bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX])
 	return false;
 }
 
+bool arch_probe_is_stepped(const uint8_t code[2])
+{
+	bool is_push = (code[code[0] == 0x41] & 0xf8) == 0x50, is_jump = code[0] == 0xe9 || code[0] == 0xeb;
+
+	return !is_push && !is_jump;
+}
+
 #endif

@@ -22,6 +22,10 @@
 #define ARCH_CALL_SIZE_MAX 7
 /* How much of the system stack Go takes before it calls C. */
 #define ARCH_GO_C_CALL_BYTES_MAX 80
+/* Two functions that do nothing, for timing a uprobe on an instruction that is emulated and one that is not.
+ */
+#define ARCH_EMULATED_STUB "push %rbp; pop %rbp; ret"
+#define ARCH_STEPPED_STUB "mov %rdi, %rax; ret"
 
 #else
 #error "This processor is not supported."
@@ -59,3 +63,6 @@ bool arch_is_coroutine_exit(const uint8_t *code, size_t size);
 
 /* Whether these bytes end in a call instruction. */
 bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX]);
+
+/* Whether the kernel must single-step this instruction when a uprobe is on it. */
+bool arch_probe_is_stepped(const uint8_t code[2]);

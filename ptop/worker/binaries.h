@@ -15,7 +15,7 @@ struct binary {
 	int fd; /* -1 when the monitor could not open it */
 	struct stat as_received;
 	struct side_files side_files;
-	bool was_loaded;
+	bool was_loaded, was_surveyed;
 	struct module *module; /* NULL when it is unusable, and `problem` says why */
 	char *problem;
 	struct rulebook rules;

@@ -1,8 +1,9 @@
-/* Sends what was measured to witness, as pprof. */
+/* Sends what was measured to witness, as a pprof for each axis. */
 #pragma once
 
 #include "ptop/channel.h"
-#include "ptop/worker/tally.h"
+#include "ptop/worker/ledger.h"
 
-int output_send(int socket, const struct tally *tally, const struct window_totals *totals,
-		struct error *error);
+/* `reports` holds what is known so far of each axis in the ledger's set. */
+int output_send(int socket, struct ledger *ledger, const struct window_totals *window,
+		struct axis_report reports[AXIS_COUNT], struct error *error);

@@ -5,13 +5,15 @@
 
 #include "ptop/worker/output.h"
 #include "ptop/worker/sandbox.h"
+#include "ptop/worker/survey.h"
 
 /* Samples are taken in batches: waking for each one would cost more than unwinding it. */
 #define BATCH_MS 250
 
+#define HEAP_AXES (AXIS_BIT(AXIS_ALLOC) | AXIS_BIT(AXIS_INUSE))
 #define NEWS                                                                                  \
 	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) | \
-	 WIRE_BIT(CHANNEL_FINISH))
+	 WIRE_BIT(CHANNEL_SURVEY) | WIRE_BIT(CHANNEL_AXIS) | WIRE_BIT(CHANNEL_FINISH))
 
 struct worker {
 	int socket, ring_fd;
@@ -19,11 +21,44 @@ struct worker {
 	struct spaces spaces;
 	struct binaries binaries;
 	struct sites sites;
-	struct tally tally;
+	struct ledger ledger;
+	struct axis_report reports[AXIS_COUNT];
+	bool saw_go;
 	uint64_t synced_ns, newest_change_ns;
 	bool window_closed;
 	struct window_totals totals;
 };
+
+static int report_allocator(struct worker *worker, struct binary *binary)
+{
+	struct allocator allocator;
+	bool is_new = !binary->was_surveyed && (worker->ledger.axes & HEAP_AXES);
+
+	binary->was_surveyed = true;
+	if (!is_new || !survey_allocator(binary, &allocator))
+		return 0;
+	return channel_send(worker->socket, CHANNEL_ALLOCATOR, &allocator, -1);
+}
+
+/* Tells the monitor what it needs to know of a new mapping in order to probe the process. */
+static int survey(struct worker *worker, const struct space_change *change)
+{
+	bool is_program = change->kind == SPACE_MAPPED_PROGRAM;
+
+	if (change->file >= worker->binaries.files.count || worker->ledger.axes == AXIS_BIT(AXIS_CPU) ||
+	    !(is_program || (change->kind == SPACE_MAPPED &&
+			     survey_may_hold_allocator(worker->binaries.files.items[change->file]->path))))
+		return 0;
+
+	struct binary *binary = binaries_get(&worker->binaries, change->file);
+
+	if (!binary->module)
+		return 0;
+	if (!is_program || !module_gopclntab(binary->module))
+		return report_allocator(worker, binary);
+	worker->saw_go = true;
+	return channel_send(worker->socket, CHANNEL_GO_PROCESS, &change->pid, -1);
+}
 
 /* Reads one message and acts on it if it is news. Returns its type, which may also be one of `replies`. */
 static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
@@ -38,7 +73,12 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 		return binaries_add(&worker->binaries, message.file.path, take_fd(&fd)) ?: type;
 	case CHANNEL_CHANGE:
 		worker->newest_change_ns = message.change.time_ns;
-		return spaces_queue(&worker->spaces, &message.change) ?: type;
+		return spaces_queue(&worker->spaces, &message.change) ?: survey(worker, &message.change) ?: type;
+	case CHANNEL_SURVEY:
+		return channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
+	case CHANNEL_AXIS:
+		worker->reports[message.axis.axis] = message.axis;
+		break;
 	case CHANNEL_FINISH:
 		worker->window_closed = true;
 		worker->totals = message.finish;
@@ -89,7 +129,8 @@ static int add_sample(struct worker *worker, const void *record, size_t size)
 		result = ask(worker, CHANNEL_SYNC, &time_ns, WIRE_BIT(CHANNEL_SYNCED), &no_fd);
 	if (result < 0 || (result = spaces_advance(&worker->spaces, time_ns)) < 0)
 		return result;
-	return tally_add(&worker->tally, &snapshot, spaces_find(&worker->spaces, snapshot.header.pid));
+	return ledger_add_sample(&worker->ledger, &snapshot,
+				 spaces_find(&worker->spaces, snapshot.header.pid));
 }
 
 static int on_record(void *context, void *record, size_t size)
@@ -99,6 +140,8 @@ static int on_record(void *context, void *record, size_t size)
 
 	if (size == sizeof(*name) && name->kind == RECORD_KERNEL_NAME)
 		return sites_add_kernel_name(&worker->sites, name->id, name->name, sizeof(name->name));
+	if (size == sizeof(struct sample_record) && name->kind == RECORD_SEQUEL)
+		return ledger_add_sequel(&worker->ledger, record);
 	return add_sample(worker, record, size);
 }
 
@@ -137,6 +180,8 @@ static int confine(struct worker *worker, struct error *error)
 	if (result < 0)
 		return error_set(error, result, "ptop's worker got no samples to read: %s",
 				 strerror(-result));
+	worker->ledger.axes = message.ring.axes;
+	worker->ledger.period_ns = message.ring.period_ns;
 	worker->ring = ring_buffer__new(worker->ring_fd, on_record, worker, NULL);
 	if (!worker->ring)
 		return error_set(error, -errno, "ptop's worker cannot map the sample ring: %m");
@@ -156,7 +201,7 @@ int worker_main(int socket, struct error *error)
 		.socket = socket,
 		.binaries = { .open_side_file = open_side_file, .context = &worker },
 		.sites.binaries = &worker.binaries,
-		.tally.sites = &worker.sites,
+		.ledger.stacks.sites = &worker.sites,
 	};
 	int result = confine(&worker, error);
 
@@ -167,5 +212,13 @@ int worker_main(int socket, struct error *error)
 		return error_set(error, result, "ptop's worker cannot read its samples: %s",
 				 strerror(-result));
 	ring_buffer__free(worker.ring);
-	return output_send(PROTOCOL_FD, &worker.tally, &worker.totals, error);
+	if (worker.saw_go) {
+		axis_degrade(&worker.reports[AXIS_LOCK], AXIS_UNAVAILABLE,
+			     "goroutines wait for a lock without parking a thread");
+		axis_degrade(&worker.reports[AXIS_ALLOC], AXIS_UNAVAILABLE,
+			     "Go does not allocate through malloc");
+		axis_degrade(&worker.reports[AXIS_INUSE], AXIS_UNAVAILABLE,
+			     "Go does not allocate through malloc");
+	}
+	return output_send(PROTOCOL_FD, &worker.ledger, &worker.totals, worker.reports, error);
 }

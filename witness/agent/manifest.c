@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 
@@ -38,11 +39,11 @@ static json_t *instance_name(void)
 
 static json_t *timestamp(uint64_t unix_ns)
 {
-	time_t seconds = unix_ns / NS_PER_SEC;
+	time_t whole = unix_ns / NS_PER_SEC;
 	char text[sizeof("2000-01-01T00:00:00Z")];
 	struct tm fields;
 
-	strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&seconds, &fields));
+	strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&whole, &fields));
 	return json_string(text);
 }
 
@@ -92,9 +93,10 @@ static json_t *describe_axis(const struct axis_report *axis)
 
 	if (axis->state == AXIS_UNAVAILABLE)
 		return json_pack("{ss ss}", "state", state, "reason", axis->reason);
-	return json_pack("{ss sI sI sI ss*}", "state", state, "samples", count(axis->samples), "lost",
-			 count(axis->lost), "truncated", count(axis->truncated), "reason",
-			 *axis->reason ? axis->reason : NULL);
+	return json_pack("{ss sI sI sI sf sI ss*}", "state", state, "samples", count(axis->samples), "lost",
+			 count(axis->lost), "truncated", count(axis->truncated), "coverage",
+			 (double)axis->coverage_ppm / MILLION, "effective_samples",
+			 count(axis->effective_samples), "reason", *axis->reason ? axis->reason : NULL);
 }
 
 static json_t *describe_axes(const struct transcript *transcript)
@@ -106,6 +108,42 @@ static json_t *describe_axes(const struct transcript *transcript)
 		    json_object_set_new(axes, axis_names[axis], describe_axis(&transcript->axes[axis])) < 0)
 			return NULL;
 	return take_pointer(axes);
+}
+
+static double seconds(uint64_t ns)
+{
+	return (double)((ns + NS_PER_MS / 2) / NS_PER_MS) / 1000;
+}
+
+static json_t *first_and_last(const struct gauge_report *gauges, uint64_t first, uint64_t last)
+{
+	return gauges->readings ? json_pack("{sI sI}", "start", count(first), "end", count(last)) : NULL;
+}
+
+/* A command may end before it has been read even once. */
+static json_t *describe_gauges(const struct gauge_report *gauges)
+{
+	const struct gauge_reading *first = &gauges->first, *last = &gauges->last;
+
+	/* clang-format off */
+	return json_pack("{sf so* so* so* so* so*}",
+			 "cpu_sec", seconds(gauges->cpu_ns),
+			 "rss_bytes", first_and_last(gauges, first->rss_bytes, last->rss_bytes),
+			 "rss_peak_bytes", gauges->readings ? json_integer(count(gauges->rss_peak_bytes)) : NULL,
+			 "rss_bytes_per_sec", gauges->readings > 1 ? json_integer(gauges->rss_bytes_per_sec) : NULL,
+			 "threads", first_and_last(gauges, first->threads, last->threads),
+			 "descriptors", first_and_last(gauges, first->descriptors, last->descriptors));
+	/* clang-format on */
+}
+
+static json_t *describe_overhead(const struct capture_request *request, const struct transcript *transcript)
+{
+	const struct gauge_report *gauges = &transcript->gauges;
+	double share =
+		(double)gauges->overhead_ns / MAX(MAX(gauges->cpu_ns, transcript->window.duration_ns), 1);
+
+	return json_pack("{sf sf}", "budget_percent", request->budget_ppm * 100.0 / MILLION, "spent_percent",
+			 round(share * 100 * 1000) / 1000);
 }
 
 static json_t *list_notes(const struct transcript *transcript, const char *last_note)
@@ -124,10 +162,9 @@ json_t *manifest_new(const struct collector_job *job, const struct transcript *t
 		     const char *last_note)
 {
 	const struct window_report *window = &transcript->window;
-	uint64_t duration_ms = (window->duration_ns + NS_PER_MS / 2) / NS_PER_MS;
 
 	/* clang-format off */
-	return json_pack("{si ss ss ss ss so so sf si ss so so so so}",
+	return json_pack("{si ss ss ss ss so so sf si ss so so so so so so}",
 			 "format", CAPTURE_FORMAT,
 			 "workload", transcript->target.workload,
 			 "version", job->labels.version,
@@ -135,11 +172,13 @@ json_t *manifest_new(const struct collector_job *job, const struct transcript *t
 			 "kind", job->labels.is_replicate ? "replicate" : "head",
 			 "instance", instance_name(),
 			 "started_at", timestamp(window->start_unix_ns),
-			 "duration_sec", duration_ms / 1000.0,
+			 "duration_sec", seconds(window->duration_ns),
 			 "hz", (int)job->request.hz,
 			 "ended", ending_names[window->ending],
 			 "target", describe_target(job->request.target_kind, &transcript->target, exit_status),
 			 "probes", describe_probes(transcript),
+			 "overhead", describe_overhead(&job->request, transcript),
+			 "gauges", describe_gauges(&transcript->gauges),
 			 "axes", describe_axes(transcript),
 			 "notes", list_notes(transcript, last_note));
 	/* clang-format on */

@@ -11,8 +11,9 @@ uint32_t transcript_allowed(const struct transcript *transcript)
 {
 	static const uint32_t allowed[] = {
 		[PHASE_SEARCHING] = WIRE_BIT(FRAME_TARGET),
-		[PHASE_ATTACHING] = WIRE_BIT(FRAME_NOTE) | WIRE_BIT(FRAME_PROBE) | WIRE_BIT(FRAME_STARTED),
-		[PHASE_MEASURING] = WIRE_BIT(FRAME_NOTE) | WIRE_BIT(FRAME_PROGRESS) | RESULT_FRAMES,
+		[PHASE_ATTACHING] = WIRE_BIT(FRAME_NOTE) | WIRE_BIT(FRAME_STARTED),
+		[PHASE_MEASURING] = WIRE_BIT(FRAME_NOTE) | WIRE_BIT(FRAME_PROGRESS) | WIRE_BIT(FRAME_PROBE) |
+				    WIRE_BIT(FRAME_GAUGES),
 		[PHASE_REPORTING] = WIRE_BIT(FRAME_NOTE) | RESULT_FRAMES,
 		[PHASE_ENDED] = 0,
 	};
@@ -27,7 +28,6 @@ static int check_room(int result, struct error *error)
 
 static int enter_axis(struct transcript *transcript, uint32_t axis, struct error *error)
 {
-	transcript->phase = PHASE_REPORTING;
 	if (!(transcript->requested_axes & ~transcript->reported_axes & (1U << axis)))
 		return ptop_misbehaved(error, "repeated an axis, or sent one that was not asked for");
 	return 0;
@@ -91,6 +91,10 @@ int transcript_add(struct transcript *transcript, enum frame_type type, const un
 		if (transcript->notes.count == PROTOCOL_NOTES_MAX)
 			return ptop_misbehaved(error, "sent too many notes");
 		return check_room(vec_push(&transcript->notes, frame->message), error);
+	case FRAME_GAUGES:
+		transcript->gauges = frame->gauges;
+		transcript->phase = PHASE_REPORTING;
+		return 0;
 	case FRAME_PROFILE:
 		return add_chunk(transcript, &frame->profile, error);
 	case FRAME_AXIS:

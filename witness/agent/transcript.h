@@ -25,6 +25,7 @@ struct transcript {
 	vec_of(struct error) notes;
 	struct axis_report axes[AXIS_COUNT];
 	struct buffer pprofs[AXIS_COUNT];
+	struct gauge_report gauges;
 	struct window_report window;
 };
 

@@ -6,26 +6,21 @@
 #include "witness/cli/cli.h"
 
 #define DEFAULT_HZ 97
+#define DEFAULT_BUDGET_PPM 10000
+#define BUDGET_PERCENT_MIN 0.1
 #define DEFAULT_DURATION_MS 60000
 #define DEFAULT_WARMUP_MS 5000
 #define UNSET UINT32_MAX
 
 static const struct option long_options[] = {
-	{ "pid", required_argument, NULL, 'p' },
-	{ "workload", required_argument, NULL, 'w' },
-	{ "duration", required_argument, NULL, 'd' },
-	{ "warmup", required_argument, NULL, 'W' },
-	{ "hz", required_argument, NULL, 'z' },
-	{ "axes", required_argument, NULL, 'a' },
-	{ "out", required_argument, NULL, 'o' },
-	{ "version", required_argument, NULL, 'v' },
-	{ "env", required_argument, NULL, 'e' },
-	{ "kind", required_argument, NULL, 'k' },
-	{ "state-dir", required_argument, NULL, 's' },
-	{ "push", required_argument, NULL, 'P' },
-	{ "json", no_argument, NULL, 'j' },
-	{ "fail-on-regression", no_argument, NULL, 'f' },
-	{},
+	{ "pid", required_argument, NULL, 'p' },	  { "workload", required_argument, NULL, 'w' },
+	{ "duration", required_argument, NULL, 'd' },	  { "warmup", required_argument, NULL, 'W' },
+	{ "hz", required_argument, NULL, 'z' },		  { "axes", required_argument, NULL, 'a' },
+	{ "budget", required_argument, NULL, 'b' },	  { "out", required_argument, NULL, 'o' },
+	{ "version", required_argument, NULL, 'v' },	  { "env", required_argument, NULL, 'e' },
+	{ "kind", required_argument, NULL, 'k' },	  { "state-dir", required_argument, NULL, 's' },
+	{ "push", required_argument, NULL, 'P' },	  { "json", no_argument, NULL, 'j' },
+	{ "fail-on-regression", no_argument, NULL, 'f' }, {},
 };
 
 static int read_whole(const char *name, int64_t highest, uint32_t *ret)
@@ -48,6 +43,19 @@ static int read_seconds(const char *name, int lowest, int highest, uint32_t *ret
 		return cli_bad_usage("%s must be a number of seconds from %d to %d, not '%s'", name, lowest,
 				     highest, optarg);
 	*ret_ms = seconds * 1000;
+	return 0;
+}
+
+static int read_budget(uint32_t *ret_ppm)
+{
+	char *end;
+	double percent = strtod(optarg, &end);
+
+	if (end == optarg || (*end && !equals(end, "%")) ||
+	    !(percent >= BUDGET_PERCENT_MIN && percent <= 100))
+		return cli_bad_usage("--budget must be a percentage from %g to 100, not '%s'",
+				     BUDGET_PERCENT_MIN, optarg);
+	*ret_ppm = percent * (MILLION / 100.0) + 0.5;
 	return 0;
 }
 
@@ -124,6 +132,8 @@ static int read_option(struct capture_options *options, int option)
 		return read_whole("--hz", CAPTURE_HZ_MAX, &request->hz);
 	case 'a':
 		return read_axes(&request->axes);
+	case 'b':
+		return read_budget(&request->budget_ppm);
 	case 'o':
 		return read_value("--out", &options->out_dir);
 	case 'v':
@@ -177,7 +187,8 @@ int capture_options_parse(int argc, char **argv, struct capture_options *ret)
 				 .warmup_ms = UNSET,
 				 .duration_ms = UNSET,
 				 .hz = DEFAULT_HZ,
-				 .axes = AXIS_ALL },
+				 .axes = AXIS_ALL,
+				 .budget_ppm = DEFAULT_BUDGET_PPM },
 		.job.labels = { .version = "", .env = "" },
 	};
 	int own_count = 1, status = 0, option;

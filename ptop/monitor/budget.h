@@ -1,0 +1,27 @@
+/* Shares the overhead budget among the lanes. Rates are CPU time per unit of time, so 0.01 is 1% of a core.
+ */
+#pragma once
+
+#include <semaphore.h>
+
+#include "bpf/record.h"
+#include "common/base.h"
+
+struct budget {
+	_Atomic double pool;		    /* what is left for the lanes */
+	_Atomic double demands[LANE_COUNT]; /* what each would spend if it were never thinned */
+	uint64_t horizon_ns; /* over which a lane makes up for spending too much or too little */
+	sem_t stop;
+};
+
+/* A lane's fair part of the pool, together with whatever the others do not want. */
+double budget_allowance(const struct budget *budget, enum lane_id lane);
+
+/* Sleeps until that time of CLOCK_MONOTONIC. Returns false, at once, from when the lanes are to stop. */
+bool budget_sleep_until(struct budget *budget, uint64_t deadline_ns);
+
+/* Uniform in [0, 1). */
+static inline double random_fraction(void)
+{
+	return arc4random() * 0x1p-32;
+}

@@ -1,0 +1,120 @@
+#include "ptop/monitor/coverage.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* Following blocks probes the return and the free as well as the call, and the heap has only part of the
+ * budget. */
+#define FOLLOWING_COST_FACTOR 6
+/* A new process runs about this long, on average, before the heap lane finds it. */
+#define UNPROBED_START_NS (50 * NS_PER_MS)
+#define UNPROBED_SHARE_MAX 0.05
+
+static const struct {
+	enum source source;
+	enum lane_id lane; /* the one that limits its coverage, or LANE_COUNT */
+} origins[AXIS_COUNT] = {
+	[AXIS_CPU] = { SOURCE_CPU, LANE_COUNT },       [AXIS_OFFCPU] = { SOURCE_WAIT, LANE_SWEEP },
+	[AXIS_LOCK] = { SOURCE_WAIT, LANE_SWEEP },     [AXIS_ALLOC] = { SOURCE_HEAP, LANE_HEAP },
+	[AXIS_INUSE] = { SOURCE_HEAP, LANE_HEAP },     [AXIS_SYSCALL] = { SOURCE_SYSCALL, LANE_SYSCALL },
+	[AXIS_IO] = { SOURCE_SYSCALL, LANE_SYSCALL },  [AXIS_FAULT] = { SOURCE_FAULT, LANE_FAULT },
+	[AXIS_EVENT] = { SOURCE_EVENT, LANE_SYSCALL },
+};
+
+bool coverage_of_probe(const struct governor *governor, enum probe_id id, struct part_report *ret)
+{
+	const struct probe *probe = &governor->probes->all[id];
+	const struct heap_lane *heap = &governor->heap;
+	bool is_heap = (id == PROBE_HEAP_CALL || id == PROBE_HEAP_RETURN) && probe->program;
+	const char *problem = probe->program ? "" : probe->problem.text;
+
+	if (is_heap && id == PROBE_HEAP_RETURN && !governor->probes->all[PROBE_HEAP_CALL].program)
+		problem = governor->probes->all[PROBE_HEAP_CALL].problem.text;
+	else if (is_heap && heap->saw_native_process && !heap->allocator_count)
+		problem =
+			"no allocator was found: a static program must keep its symbol table, and Go's heap is read from its runtime";
+	*ret = (struct part_report){ .ok = !problem[0] };
+	snprintf(ret->name, sizeof(ret->name), "%s", catalog[id].name);
+	snprintf(ret->problem, sizeof(ret->problem), "%s", problem);
+	return probe->is_wanted;
+}
+
+static void judge_probes(const struct governor *governor, struct axis_report *report)
+{
+	struct part_report part;
+	bool has_any = false;
+
+	for (int id = 0; id < PROBE_COUNT; id++) {
+		bool is_vital = catalog[id].vital_to & AXIS_BIT(report->axis);
+
+		if (!is_vital && !(catalog[id].part_of & AXIS_BIT(report->axis)))
+			continue;
+		coverage_of_probe(governor, id, &part);
+		has_any |= part.ok;
+		if (!part.ok)
+			axis_degrade(report, is_vital ? AXIS_UNAVAILABLE : AXIS_PARTIAL,
+				     "probe %s is missing: %s", part.name, part.problem);
+	}
+	if (!has_any)
+		report->state = AXIS_UNAVAILABLE;
+}
+
+static void judge_inuse(const struct governor *governor, struct axis_report *report)
+{
+	const struct probes_bpf__bss *shared = governor->probes->shared;
+	double percent =
+		ceil(100 * FOLLOWING_COST_FACTOR * governor->budget.demands[LANE_HEAP] / governor->cores);
+
+	if (governor->heap.why_not_following)
+		axis_degrade(report, AXIS_UNAVAILABLE, "%s", governor->heap.why_not_following);
+	if (shared->saw_operator_new)
+		axis_degrade(
+			report, AXIS_UNAVAILABLE,
+			"the allocator has its own operator new, which may throw, so probing its return could kill the target");
+	if (!governor->followed_blocks && percent > 100)
+		axis_degrade(
+			report, AXIS_UNAVAILABLE,
+			"following every allocation and free would take a budget of about %.0f%%, which is more than --budget allows; a leak still shows in the fault axis and the RSS slope",
+			percent);
+	if (!governor->followed_blocks)
+		axis_degrade(
+			report, AXIS_UNAVAILABLE,
+			"following every allocation and free does not fit the budget, and --budget %.0f would do; a leak still shows in the fault axis and the RSS slope",
+			MIN(100, MAX(percent, ceil(200.0 * governor->request->budget_ppm / MILLION))));
+	if (shared->unfollowed_blocks || report->lost)
+		axis_degrade(report, AXIS_UNAVAILABLE,
+			     "some sampled blocks could not be followed until they were freed");
+}
+
+struct axis_report coverage_of_axis(const struct governor *governor, enum axis axis, uint64_t duration_ns,
+				    size_t forks)
+{
+	const struct lane *lane =
+		origins[axis].lane < LANE_COUNT ? &governor->lanes[origins[axis].lane] : NULL;
+	struct axis_report report = { axis, AXIS_COMPLETE,
+				      .lost = governor->probes->shared->lost_samples[origins[axis].source],
+				      .coverage_ppm = MILLION };
+
+	judge_probes(governor, &report);
+	if (axis == AXIS_INUSE)
+		judge_inuse(governor, &report);
+	if (!lane || !lane->state)
+		return report;
+	if (lane->was_interrupted || lane->id == LANE_SWEEP)
+		report.coverage_ppm = MILLION * MIN(lane->covered_ns / duration_ns, 1);
+	if (lane->was_interrupted && !lane->draws && report.coverage_ppm < MILLION * (1 - UNPROBED_SHARE_MAX))
+		axis_degrade(
+			&report, AXIS_PARTIAL,
+			"the window closed after the budget ran out and before the first burst; capture for longer or raise --budget");
+	if (lane->id == LANE_HEAP && lane->covered_ns > duration_ns / 2.0 &&
+	    forks * UNPROBED_START_NS > UNPROBED_SHARE_MAX * duration_ns)
+		axis_degrade(
+			&report, AXIS_PARTIAL,
+			"the target starts many processes, and each runs for a moment before its allocator is probed");
+	if (lane->stretched_draws > lane->draws / 4 && report.state == AXIS_COMPLETE)
+		snprintf(
+			report.reason, sizeof(report.reason),
+			"calls come over %d times as fast as a probe can take them, so the totals are too low",
+			BURST_STRETCH_MAX - 1);
+	return report;
+}

@@ -1,0 +1,11 @@
+/* How far each probe and each axis can be believed, once the window has closed. */
+#pragma once
+
+#include "ptop/monitor/governor.h"
+
+/* Returns false for a probe that was not needed. */
+bool coverage_of_probe(const struct governor *governor, enum probe_id id, struct part_report *ret);
+
+/* `forks` is how many processes the target started. The worker adds the counts of samples. */
+struct axis_report coverage_of_axis(const struct governor *governor, enum axis axis, uint64_t duration_ns,
+				    size_t forks);

@@ -1,0 +1,157 @@
+#include "ptop/monitor/governor.h"
+
+#include <linux/perf_event.h>
+
+/* No meter sees the timer's interrupt itself, or what a probe evicts from the target's caches. */
+#define TIMER_INTERRUPT_NS 5000
+#define METERED_SHARE 0.75
+/* What the lanes keep even when a high --hz has used the budget up. */
+#define POOL_FLOOR 0.25
+#define HORIZON_MAX_NS (10 * NS_PER_SEC)
+#define COMMAND_HORIZON_NS (4 * NS_PER_SEC)
+#define SNAPSHOTS_PER_PERCENT 150
+#define SNAPSHOT_QUOTA_MIN 32
+#define SNAPSHOT_QUOTA_MAX 4096
+
+/* In the order of preparing: the syscall tracepoint would slow the others' calibration. */
+static const struct {
+	enum lane_id id;
+	enum probe_id probe;
+} lane_probes[LANE_COUNT] = {
+	{ LANE_SWEEP, PROBE_SWEEP },	{ LANE_FAULT, PROBE_PAGE_FAULT }, { LANE_SIGNAL, PROBE_SIGNAL },
+	{ LANE_HEAP, PROBE_HEAP_CALL }, { LANE_SYSCALL, PROBE_SYSCALL },
+};
+
+static double budget_fraction(const struct governor *governor)
+{
+	return (double)governor->request->budget_ppm / MILLION;
+}
+
+static int prepare_lane(struct governor *governor, struct lane *lane)
+{
+	if (lane->id == LANE_SWEEP)
+		return sweeper_prepare(lane, &governor->sweeper, governor->request->hz);
+	if (lane->id == LANE_HEAP)
+		return heap_lane_prepare(lane, &governor->heap);
+	return kernel_lane_prepare(lane, &governor->kernel_lanes[lane->id]);
+}
+
+static void claim_open_sockets(struct probes *probes)
+{
+	struct bpf_link *link;
+	int result = probes_attach_iterator(probes, PROBE_OPEN_SOCKETS, probes_only_member(probes), &link);
+
+	if (result == 0 && (result = probes_run_iterator(link)) < 0)
+		probes_fail(probes, PROBE_OPEN_SOCKETS, "run", result);
+}
+
+void governor_prepare(struct governor *governor, struct probes *probes, const struct capture_request *request)
+{
+	governor->probes = probes;
+	governor->request = request;
+	governor->cores = 1;
+	governor->budget.pool = budget_fraction(governor) * METERED_SHARE;
+	/* Nobody knows how long a command will run. */
+	governor->budget.horizon_ns =
+		MIN(request->duration_ms * NS_PER_MS / 2,
+		    request->target_kind == TARGET_COMMAND ? COMMAND_HORIZON_NS : HORIZON_MAX_NS);
+	sem_init(&governor->budget.stop, 0, 0);
+	probes->shared->snapshot_quota =
+		MIN(MAX(budget_fraction(governor) * 100 * SNAPSHOTS_PER_PERCENT, SNAPSHOT_QUOTA_MIN),
+		    SNAPSHOT_QUOTA_MAX);
+	counters_open(&governor->timers, probes, PROBE_CPU_CLOCK, PERF_COUNT_SW_CPU_CLOCK,
+		      NS_PER_SEC / request->hz);
+	claim_open_sockets(probes);
+	for (size_t i = 0; i < LANE_COUNT; i++) {
+		struct lane *lane = &governor->lanes[lane_probes[i].id];
+
+		*lane = (struct lane){ lane_probes[i].id, lane_probes[i].probe, probes, &governor->budget };
+		if (probes->all[lane->probe].program && prepare_lane(governor, lane) < 0)
+			lane->state = NULL;
+	}
+}
+
+/* The lanes account for their own threads. */
+static uint64_t own_cpu_ns(const struct governor *governor)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) + clock_ns(governor->worker_clock);
+}
+
+void governor_start(struct governor *governor, pid_t worker)
+{
+	struct probes_bpf__bss *shared = governor->probes->shared;
+
+	clock_getcpuclockid(worker, &governor->worker_clock);
+	governor->own_cpu_at_start_ns = own_cpu_ns(governor);
+	governor->followed_blocks = shared->following_blocks;
+	counters_switch(&governor->timers, true);
+	for (size_t id = 0; id < LANE_COUNT; id++) {
+		struct lane *lane = &governor->lanes[id];
+
+		if (!lane->state)
+			continue;
+		/* A command starts at once, and the thread may not. */
+		shared->gates[id].weight = lane->starts_on ? WEIGHT_ONE : 0;
+
+		int result = pthread_create(&governor->threads[id], NULL,
+					    id == LANE_SWEEP ? sweeper_run : lane_run, lane);
+
+		governor->is_running[id] = result == 0;
+		if (result != 0 && lane->control)
+			lane->control->off(lane);
+		if (result != 0)
+			probes_fail(governor->probes, lane->probe, "get a thread", -result);
+	}
+	governor->started_ns = clock_ns(CLOCK_MONOTONIC);
+	shared->window_open = true;
+}
+
+void governor_review(struct governor *governor)
+{
+	const struct probes_bpf__bss *shared = governor->probes->shared;
+	double elapsed_ns = clock_ns(CLOCK_MONOTONIC) - governor->started_ns;
+	double ticks_per_cpu =
+		governor->timers.fds.count ? elapsed_ns / NS_PER_SEC * governor->request->hz : 0;
+	uint64_t ticks =
+		shared->taken_samples[SOURCE_CPU] + shared->lost_samples[SOURCE_CPU] + shared->foreign_ticks;
+	uint64_t own_ns = own_cpu_ns(governor);
+	double fixed_ns = own_ns - MIN(own_ns, governor->own_cpu_at_start_ns) + shared->snapshot_cost_ns +
+			  shared->steady_cost_ns + ticks * TIMER_INTERRUPT_NS;
+
+	governor->cores = MAX(1, shared->taken_samples[SOURCE_CPU] / MAX(ticks_per_cpu, 1));
+	governor->budget.pool =
+		MAX(METERED_SHARE * governor->cores * budget_fraction(governor) - fixed_ns / elapsed_ns,
+		    POOL_FLOOR * governor->cores * budget_fraction(governor));
+	governor->overhead_ns = fixed_ns;
+	for (size_t id = 0; id < LANE_COUNT; id++)
+		governor->overhead_ns += governor->lanes[id].spent_ns;
+}
+
+void governor_join(struct governor *governor)
+{
+	for (size_t id = 0; id < LANE_COUNT; id++) {
+		if (governor->is_running[id] && sem_post(&governor->budget.stop) == 0)
+			pthread_join(governor->threads[id], NULL);
+		governor->is_running[id] = false;
+	}
+}
+
+void governor_stop(struct governor *governor)
+{
+	struct probes_bpf__bss *shared = governor->probes->shared;
+
+	shared->window_open = false;
+	governor->followed_blocks &= shared->following_blocks;
+	counters_switch(&governor->timers, false);
+	governor_review(governor);
+	sem_post(&governor->budget.stop);
+}
+
+void governor_free(struct governor *governor)
+{
+	governor_join(governor);
+	heap_lane_close(&governor->heap);
+	for (size_t id = 0; id < LANE_COUNT; id++)
+		kernel_lane_close(&governor->kernel_lanes[id]);
+	counters_close(&governor->timers);
+}

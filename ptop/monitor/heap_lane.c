@@ -1,0 +1,217 @@
+#include "ptop/monitor/heap_lane.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include "ptop/unwind/arch.h"
+
+/* Each takes a while to close, one after another before Linux 6.6. */
+#define STAYING_LINKS_MAX 32
+/* What the program does for a member, and not for this process. */
+#define HEAP_CALL_WORK_NS 80
+
+void emulated_stub(void), stepped_stub(void);
+__asm__(".pushsection .text; .local emulated_stub, stepped_stub\n"
+	"emulated_stub: " ARCH_EMULATED_STUB "\n"
+	"stepped_stub: " ARCH_STEPPED_STUB "\n"
+	".popsection");
+
+int heap_lane_add(struct heap_lane *heap, const struct files *files, const struct allocator *allocator)
+{
+	if (allocator->file >= files->all.count)
+		return -EPERM;
+
+	const struct mapped_file *file = &files->all.items[allocator->file];
+
+	for (size_t i = 0; i < allocator->count; i++)
+		if (allocator->functions[i].file_offset < file->code_start ||
+		    allocator->functions[i].file_offset >= file->code_end)
+			return -EPERM;
+	if (heap->allocator_count < ALLOCATORS_MAX) {
+		heap->allocators[heap->allocator_count] = (struct known_allocator){ *allocator, file->fd };
+		heap->allocator_count++;
+	}
+	return 0;
+}
+
+static void add_probe(struct uprobe_request *request, uint64_t file_offset, struct heap_cookie cookie)
+{
+	request->offsets[request->count] = file_offset;
+	memcpy(&request->cookies[request->count++], &cookie, sizeof(cookie));
+}
+
+static int attach_allocator(struct lane *lane, pid_t pid, const struct known_allocator *allocator)
+{
+	struct heap_lane *heap = lane->state;
+	const struct probe *probes = lane->probes->all;
+	struct uprobe_request calls = { probes[PROBE_HEAP_CALL].program, allocator->fd, pid };
+	struct uprobe_request returns = { probes[PROBE_HEAP_RETURN].program, allocator->fd, pid, true };
+	bool following = lane->probes->shared->following_blocks;
+
+	for (size_t i = 0; i < allocator->found.count; i++) {
+		const struct allocator_function *function = &allocator->found.functions[i];
+		struct heap_cookie cookie = { function->role, function->is_stepped };
+
+		if (following || function->role != HEAP_FREE)
+			add_probe(&calls, function->file_offset, cookie);
+		if (following && function->role != HEAP_FREE && function->role != HEAP_NEW)
+			add_probe(&returns, function->file_offset, cookie);
+	}
+
+	/* A call that is seen must have its return seen too. */
+	int result = uprobes_attach(&heap->uprobes, &returns) ?: uprobes_attach(&heap->uprobes, &calls);
+
+	return result == 0 || result == -ESRCH ? 0
+					       : probes_fail(lane->probes, PROBE_HEAP_CALL, "attach", result);
+}
+
+/*
+ * A return probe swaps the return address for the kernel's own. That kills a program with a shadow stack
+ * before Linux 6.11, and one with a seccomp filter from then until 6.14.
+ */
+static const char *harm_from_return_probes(pid_t pid)
+{
+	auto_close int process_fd = process_open(pid);
+	auto_buffer struct buffer status = {};
+	struct utsname kernel;
+
+	if (process_read(process_fd, "status", &status) < 0 || uname(&kernel) < 0)
+		return NULL;
+	if (strstr((char *)status.items, "\nx86_Thread_features:\tshstk") &&
+	    strverscmp(kernel.release, "6.11") < 0)
+		return "on this kernel, a return probe would kill a process that has a shadow stack";
+	if (!strstr((char *)status.items, "\nSeccomp:\t0") && strverscmp(kernel.release, "6.11") >= 0 &&
+	    strverscmp(kernel.release, "6.14") < 0)
+		return "on Linux 6.11 to 6.13, a return probe can kill a process that has a seccomp filter";
+	return NULL;
+}
+
+static int attach_process(struct lane *lane, pid_t pid)
+{
+	struct heap_lane *heap = lane->state;
+	int result = 0;
+
+	for (size_t index = 0; result == 0 && index < heap->allocator_count; index++) {
+		size_t known = intern_count(&heap->attached), pair[] = { pid, index };
+
+		if (intern_add(&heap->attached, pair, sizeof(pair)) != (int)known)
+			continue;
+		if (lane->probes->shared->following_blocks &&
+		    (heap->why_not_following = harm_from_return_probes(pid)))
+			lane->probes->shared->following_blocks = false;
+		result = attach_allocator(lane, pid, &heap->allocators[index]);
+	}
+	return result;
+}
+
+static void detach(struct lane *lane)
+{
+	struct heap_lane *heap = lane->state;
+
+	/* Frees go unseen from now on. */
+	lane->probes->shared->following_blocks = false;
+	uprobes_detach(&heap->uprobes);
+	intern_free(&heap->attached);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return compare_numbers(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+/* A burst probes one process, each in turn. Go's heap is read from its runtime instead. */
+static int attach(struct lane *lane, bool to_stay)
+{
+	struct heap_lane *heap = lane->state;
+	auto_vec vec_of(pid_t) pids = {};
+	struct member member;
+	int result = 0;
+
+	probes_for_each_member(pid, lane->probes)
+		if (probes_find_member(lane->probes, pid, &member) && !member.is_go &&
+		    vec_push(&pids, pid) < 0)
+			return -ENOMEM;
+	heap->saw_native_process |= pids.count > 0;
+	if (!pids.count || !heap->allocator_count)
+		return 0;
+	vec_sort(&pids, compare_pids);
+	if (!to_stay)
+		return attach_process(lane, pids.items[heap->turn++ % pids.count]) ?: (int)pids.count;
+	for (size_t i = 0; result == 0 && i < pids.count; i++) {
+		result = attach_process(lane, pids.items[i]);
+		if (result == 0 && MAX(heap->uprobes.links.count, pids.count) > STAYING_LINKS_MAX) {
+			heap->why_not_following =
+				"the target has too many processes to probe them all at once";
+			result = -E2BIG;
+		}
+	}
+	return result ?: 1;
+}
+
+struct own_code {
+	uintptr_t address;
+	uint64_t file_offset;
+};
+
+static int find_own_code(void *context, const struct process_mapping *mapping)
+{
+	struct own_code *code = context;
+
+	code->file_offset = code->address - mapping->start + mapping->file_offset;
+	return code->address >= mapping->start && code->address < mapping->end;
+}
+
+static int calibrate(struct lane *lane)
+{
+	struct heap_lane *heap = lane->state;
+	struct probes_bpf__bss *shared = lane->probes->shared;
+	auto_close int self_fd = process_open(getpid()), file_fd = openat(self_fd, "exe", O_PATH | O_CLOEXEC);
+	struct uprobe_request request = { lane->probes->all[PROBE_HEAP_CALL].program, file_fd, getpid() };
+	struct own_code stub = { (uintptr_t)emulated_stub };
+
+	if (process_each_code_mapping(self_fd, find_own_code, &stub) != 1)
+		return -ENOENT;
+	add_probe(&request, stub.file_offset, (struct heap_cookie){});
+	add_probe(&request, stub.file_offset + ((uintptr_t)stepped_stub - stub.address),
+		  (struct heap_cookie){});
+
+	int result = uprobes_attach(&heap->calibration, &request);
+
+	if (result < 0)
+		return result;
+	/* With the gate open, the program runs as far as it does for a call that gets no snapshot. */
+	shared->gates[LANE_HEAP] = (struct gate){ .weight = WEIGHT_ONE, .width_ns = UINT64_MAX / 2 };
+	shared->stepped_cost_ns = lane_time(stepped_stub) + HEAP_CALL_WORK_NS;
+	shared->return_cost_ns = lane_time(emulated_stub) + HEAP_CALL_WORK_NS;
+	shared->gates[LANE_HEAP] = (struct gate){ .hit_cost_ns = shared->return_cost_ns };
+	return 0;
+}
+
+int heap_lane_prepare(struct lane *lane, struct heap_lane *heap)
+{
+	static const struct lane_control control = { attach, detach };
+
+	lane->state = heap;
+	lane->control = &control;
+	lane->lingers = !lane->probes->has_multi_uprobes;
+	heap->uprobes.multi = heap->calibration.multi = lane->probes->has_multi_uprobes;
+	heap->turn = arc4random();
+
+	int result = calibrate(lane);
+
+	if (result < 0)
+		return probes_fail(lane->probes, PROBE_HEAP_CALL, "attach", result);
+	lane->probes->shared->following_blocks = lane->probes->all[PROBE_HEAP_RETURN].program;
+	result = attach(lane, true);
+	lane->starts_on = result >= 0;
+	if (result < 0)
+		detach(lane);
+	return result == -E2BIG ? 0 : MIN(result, 0);
+}
+
+void heap_lane_close(struct heap_lane *heap)
+{
+	uprobes_detach(&heap->uprobes);
+	uprobes_detach(&heap->calibration);
+	intern_free(&heap->attached);
+}

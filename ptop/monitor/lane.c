@@ -1,0 +1,245 @@
+#include "ptop/monitor/lane.h"
+
+#include <sys/prctl.h>
+
+#define FIRST_CHECK_NS NS_PER_MS
+#define CHECK_MAX_NS (100 * NS_PER_MS)
+#define SLOT_MIN_NS (100 * NS_PER_MS)
+#define SLOT_MAX_NS (10 * NS_PER_SEC)
+#define WIDTH_MIN_NS (NS_PER_MS / 10)
+#define WIDTH_MAX_NS (20 * NS_PER_MS)
+/* Lets this thread get off the CPU, and the target get over the attach, before the counting starts. */
+#define SETTLE_NS (NS_PER_MS / 10)
+#define RATE_MEMORY_NS (5 * NS_PER_SEC)
+/* The part of an allowance that goes on switching. More buys more bursts, and shorter ones. */
+#define SWITCHING_SHARE 0.5
+/* Attaching patches code and interrupts every CPU, so it costs others about half as much again. */
+#define SWITCHING_RIPPLE 1.5
+#define STAYING_MARGIN 0.8
+#define TIMING_ROUNDS 7
+#define TIMING_CALLS 16
+
+/* Costs are in nanoseconds of CPU, and rates in those per nanosecond. */
+struct pace {
+	struct lane *lane;
+	struct gate *gate;
+	struct meter seen;
+	uint64_t seen_cpu_ns, seen_at_ns, started_ns;
+	uint64_t accounted_ns; /* the window up to here is stood for by what has been counted */
+	double credit;
+	double rate, last_rate; /* of the whole target with the probe on */
+	double fixed_cost;	/* of a burst, apart from the hits that it counts */
+	double stretch;
+	int fraction; /* the last result of `on` */
+	bool can_stay;
+};
+
+struct spending {
+	double total, gated;
+};
+
+static uint64_t now_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
+}
+
+uint32_t lane_time(void (*exercise)(void))
+{
+	uint64_t best_ns = UINT64_MAX;
+
+	for (int round = 0; round < TIMING_ROUNDS; round++) {
+		uint64_t start_ns = now_ns();
+
+		for (int call = 0; call < TIMING_CALLS; call++)
+			exercise();
+		best_ns = MIN(best_ns, now_ns() - start_ns);
+	}
+	return best_ns / TIMING_CALLS;
+}
+
+static double allowance(const struct pace *pace)
+{
+	return budget_allowance(pace->lane->budget, pace->lane->id);
+}
+
+static struct meter read_meters(const struct lane *lane)
+{
+	struct meter sum = {};
+
+	for (int cpu = 0; cpu < MIN(libbpf_num_possible_cpus(), METERS_MAX); cpu++) {
+		sum.cost_ns += lane->probes->shared->meters[cpu][lane->id].cost_ns;
+		sum.gated_cost_ns += lane->probes->shared->meters[cpu][lane->id].gated_cost_ns;
+	}
+	return sum;
+}
+
+/* Books what has been spent since the last time, by the probe's hits and by this thread. */
+static struct spending settle(struct pace *pace, double ripple, double unmetered)
+{
+	struct meter meter = read_meters(pace->lane);
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), at_ns = now_ns();
+	struct spending spent = { meter.cost_ns - pace->seen.cost_ns + ripple * (cpu_ns - pace->seen_cpu_ns) +
+					  unmetered,
+				  meter.gated_cost_ns - pace->seen.gated_cost_ns };
+	double rate = allowance(pace);
+
+	pace->credit = MIN(pace->credit + rate * (at_ns - pace->seen_at_ns) - spent.total,
+			   rate * pace->lane->budget->horizon_ns);
+	pace->lane->spent_ns += (uint64_t)spent.total;
+	pace->seen = meter;
+	pace->seen_cpu_ns = cpu_ns;
+	pace->seen_at_ns = at_ns;
+	return spent;
+}
+
+static void learn_rate(struct pace *pace, double rate, double span_ns)
+{
+	double memory_ns = MAX(span_ns, MIN(RATE_MEMORY_NS, now_ns() - pace->started_ns));
+
+	pace->last_rate = rate;
+	pace->rate += (rate - pace->rate) * span_ns / memory_ns;
+}
+
+static void open_gate(struct pace *pace, double weight, uint64_t start_ns, uint64_t width_ns)
+{
+	pace->gate->start_ns = start_ns;
+	pace->gate->width_ns = width_ns;
+	pace->gate->delay_ns = 0;
+	pace->gate->draw = width_ns ? ++pace->lane->draws : 0;
+	__atomic_store_n(&pace->gate->weight, weight * WEIGHT_ONE, __ATOMIC_RELEASE);
+}
+
+/* Returns what the hits cost that no meter saw. */
+static double turn_off(struct pace *pace)
+{
+	uint64_t start_ns = now_ns();
+
+	pace->gate->weight = 0;
+	pace->lane->control->off(pace->lane);
+	return pace->lane->lingers ? (now_ns() - start_ns) / 2.0 * pace->last_rate / (1 + pace->last_rate)
+				   : 0;
+}
+
+/* Keeps the probe on for as long as it can be afforded. Returns whether the lane goes on afterwards. */
+static bool stay(struct pace *pace)
+{
+	struct lane *lane = pace->lane;
+	uint64_t pause_ns = FIRST_CHECK_NS;
+	bool running = true;
+
+	open_gate(pace, 1, 0, 0);
+	for (pace->accounted_ns = now_ns(); running && pace->fraction >= 0;
+	     pause_ns = MIN(2 * pause_ns, CHECK_MAX_NS)) {
+		running = budget_sleep_until(lane->budget, pace->accounted_ns + pause_ns);
+
+		struct spending spent = settle(pace, 1, 0);
+		double span_ns = pace->seen_at_ns - pace->accounted_ns;
+
+		lane->covered_ns += span_ns;
+		pace->accounted_ns = pace->seen_at_ns;
+		learn_rate(pace, spent.gated / span_ns, span_ns);
+		lane->budget->demands[lane->id] = MAX(pace->rate, spent.total / span_ns);
+		/* It may borrow a little, for the rush with which a program starts. */
+		if (pace->credit < -allowance(pace) * lane->budget->horizon_ns / 4)
+			break;
+		if (running)
+			pace->fraction = lane->control->on(lane, true);
+	}
+	lane->was_interrupted |= running;
+	pace->can_stay &= pace->fraction != -E2BIG;
+	settle(pace, SWITCHING_RIPPLE, turn_off(pace));
+	return running && (pace->fraction >= 0 || pace->fraction == -E2BIG);
+}
+
+/* The probes stretch a burst as its hits come in, so its end is guessed and then checked. */
+static bool wait_out_burst(struct pace *pace)
+{
+	const struct gate *gate = pace->gate;
+	double span_ns = gate->width_ns * pace->stretch;
+
+	while (budget_sleep_until(pace->lane->budget, gate->start_ns + span_ns)) {
+		double elapsed_ns = now_ns() - gate->start_ns, covered_ns = elapsed_ns - gate->delay_ns;
+
+		if (covered_ns >= gate->width_ns) {
+			pace->stretch = 1.05 + (double)gate->delay_ns / gate->width_ns;
+			pace->lane->stretched_draws += pace->stretch >= BURST_STRETCH_MAX;
+			return true;
+		}
+		span_ns = elapsed_ns * MIN(1.05 * gate->width_ns / MAX(covered_ns, 1), 2);
+	}
+	return false;
+}
+
+/* One burst stands for a slot of time, and all about it is decided beforehand, which keeps it unbiased. */
+static bool burst(struct pace *pace)
+{
+	struct lane *lane = pace->lane;
+	double due = allowance(pace), rate = MAX(due + pace->credit / lane->budget->horizon_ns, due / 4);
+	double slot_ns = MIN(MAX(pace->fixed_cost / (SWITCHING_SHARE * rate), SLOT_MIN_NS), SLOT_MAX_NS) *
+			 (0.75 + random_fraction() / 2);
+	double hit_rate = MAX(pace->rate, pace->last_rate / 2) / MAX(pace->fraction, 1);
+	double width_ns = MIN(MAX((rate * slot_ns - pace->fixed_cost) / MAX(hit_rate, 1e-9), WIDTH_MIN_NS),
+			      WIDTH_MAX_NS);
+	uint64_t from_ns = MAX(now_ns(), pace->accounted_ns), to_ns = from_ns + slot_ns;
+	double span_ns = to_ns - pace->accounted_ns;
+
+	lane->was_interrupted = true;
+	lane->budget->demands[lane->id] = MAX(pace->rate, due * 2);
+	if (!budget_sleep_until(lane->budget, from_ns + random_fraction() * (slot_ns - width_ns)))
+		return false;
+	pace->fraction = lane->control->on(lane, false);
+	pace->accounted_ns = to_ns;
+	if (pace->fraction > 0) {
+		open_gate(pace, span_ns / width_ns * pace->fraction, now_ns() + SETTLE_NS, width_ns);
+		lane->covered_ns += width_ns / pace->fraction;
+	}
+
+	bool running = pace->fraction <= 0 || wait_out_burst(pace);
+	struct spending spent = settle(pace, SWITCHING_RIPPLE, turn_off(pace));
+
+	pace->fixed_cost += (spent.total - spent.gated - pace->fixed_cost) / MIN(lane->draws + 1, 8);
+	learn_rate(pace, spent.gated / width_ns * MAX(pace->fraction, 0), span_ns);
+	return running && pace->fraction >= 0;
+}
+
+static bool can_afford_to_stay(const struct pace *pace)
+{
+	return pace->can_stay && pace->credit >= 0 &&
+	       MAX(pace->rate, pace->last_rate) < STAYING_MARGIN * allowance(pace);
+}
+
+/* The last burst already stands for the rest of its slot. */
+static bool resume_staying(struct pace *pace)
+{
+	if (!budget_sleep_until(pace->lane->budget, pace->accounted_ns))
+		return false;
+	pace->fraction = pace->lane->control->on(pace->lane, true);
+	return stay(pace);
+}
+
+void *lane_run(void *pointer)
+{
+	struct lane *lane = pointer;
+	struct pace pace = {
+		.lane = lane,
+		.gate = &lane->probes->shared->gates[lane->id],
+		.seen = read_meters(lane),
+		.seen_at_ns = now_ns(),
+		.started_ns = now_ns(),
+		.accounted_ns = now_ns(),
+		.fixed_cost = NS_PER_MS / 2.0,
+		.stretch = 1,
+		.fraction = 1,
+		.can_stay = lane->starts_on,
+	};
+	bool running;
+
+	/* With slack, our timers would bunch with the target's, and the bursts would not be at random times.
+	 */
+	prctl(PR_SET_TIMERSLACK, 1);
+	running = !lane->starts_on || stay(&pace);
+	while (running)
+		running = lane->draws && can_afford_to_stay(&pace) ? resume_staying(&pace) : burst(&pace);
+	lane->budget->demands[lane->id] = pace.rate;
+	return NULL;
+}

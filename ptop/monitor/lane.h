@@ -1,0 +1,46 @@
+/*
+ * A probe that can be hot. It stays on while that fits its part of the budget, and otherwise comes on in
+ * short bursts at random times. Attaching and detaching can block, so each lane has a thread of its own.
+ */
+#pragma once
+
+#include "ptop/monitor/budget.h"
+#include "ptop/monitor/probes.h"
+
+struct lane;
+
+struct lane_control {
+	/*
+	 * Turns the probe on, for a burst or to stay. While it stays, this is called again now and then.
+	 * Returns how many times as large the target is as the part that is probed, 0 when there is nothing
+	 * to probe, -E2BIG when it can only do bursts, or another errno once it has marked the probe as
+	 * failed.
+	 */
+	int (*on)(struct lane *lane, bool to_stay);
+	void (*off)(struct lane *lane);
+};
+
+struct lane {
+	enum lane_id id;
+	enum probe_id probe;
+	struct probes *probes;
+	struct budget *budget;
+	const struct lane_control *control;
+	void *state;	/* the control's own */
+	bool lingers;	/* the target goes on trapping for about half as long as `off` takes */
+	bool starts_on; /* it has been turned on to stay */
+
+	/* Results, for when the thread has ended. `spent_ns` can be read at any time. */
+	_Atomic uint64_t spent_ns;
+	double covered_ns;
+	uint32_t draws;
+	uint32_t stretched_draws; /* bursts that were nearly all probe, so that they counted too little */
+	bool was_interrupted;	  /* it did not stay on throughout */
+};
+
+/* The body of a lane's thread. It returns when the budget says stop or the probe fails, with the probe off.
+ */
+void *lane_run(void *lane);
+
+/* The time that one call of `exercise` takes, at best. */
+uint32_t lane_time(void (*exercise)(void));

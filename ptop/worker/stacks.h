@@ -1,0 +1,29 @@
+/* Unwinds snapshots, and numbers the distinct stacks. A stack's bytes go no further than this. */
+#pragma once
+
+#include "ptop/unwind/snapshot.h"
+#include "ptop/worker/sites.h"
+#include "ptop/worker/spaces.h"
+
+#define EMPTY_STACK 0
+
+/* Each stack is a list of sites, leaf first. */
+struct stacks {
+	struct sites *sites;
+	struct intern all;
+};
+
+struct stack_pair {
+	uint32_t kernel, user; /* either may be empty */
+};
+
+/* `space` is NULL for a process of which nothing is known. */
+int stacks_add(struct stacks *stacks, const struct snapshot *snapshot, const struct space *space,
+	       struct stack_pair *ret);
+
+/* The number of a stack that is known by its sites. */
+int stacks_add_sites(struct stacks *stacks, const uint32_t *sites, size_t depth);
+
+const uint32_t *stacks_get(const struct stacks *stacks, uint32_t id, size_t *ret_depth);
+
+bool stacks_is_truncated(const struct stacks *stacks, uint32_t id);
