@@ -106,8 +106,7 @@ int on_heap_call(struct pt_regs *regs)
 	if (!header.weight)
 		return 0;
 
-	struct call_in_flight call = { bpf_ktime_get_ns() << 16 | (__u16)thread,
-				       role == HEAP_POSIX_MEMALIGN ? first : 0 };
+	struct call_in_flight call = { new_token(), role == HEAP_POSIX_MEMALIGN ? first : 0 };
 
 	header.token = following_blocks ? call.token : 0;
 	if (submit_snapshot(NULL, NULL, &header) && header.token &&

@@ -108,7 +108,14 @@ struct file {
 	void *private_data;
 };
 
+typedef struct {
+	struct net *net;
+} possible_net_t;
+
 struct sock_common {
+	unsigned int skc_rcv_saddr;
+	unsigned short skc_num;
+	possible_net_t skc_net;
 	unsigned short skc_family;
 	unsigned char skc_state;
 };

@@ -3,6 +3,7 @@
 #include "bpf/heap.h"
 #include "bpf/sweep.h"
 #include "bpf/syscalls.h"
+#include "bpf/tcp.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -119,6 +119,12 @@ __noinline int read_own_snapshot(struct user_snapshot *snapshot, __u32 pid)
 	return snapshot && read_user_snapshot(NULL, snapshot, pid);
 }
 
+/* The member's size differs between kernels. */
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 static __always_inline __u64 switch_count(struct task_struct *task)
 {
 	return task->nvcsw + task->nivcsw;
@@ -160,7 +166,7 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 	bpf_dynptr_write(&record, offset - state_size, &room->user.state, state_size, 0);
 	offset = put_stack(other, &record, offset, room->user.current.low, current_size);
 	put_stack(other, &record, offset, room->user.earlier.low, earlier_size);
-	if (other && (other->on_cpu || switch_count(other) != switches)) {
+	if (other && (is_on_cpu(other) || switch_count(other) != switches)) {
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
 		return SNAPSHOT_TORN;
 	}
@@ -209,4 +215,9 @@ static __always_inline void submit_sequel(struct sample_record *header)
 	count_result(header->source, bpf_ringbuf_output(&samples, header, sizeof(*header), ring_wakeup_flag())
 					     ? SNAPSHOT_LOST
 					     : SNAPSHOT_TAKEN);
+}
+
+static __always_inline __u64 new_token(void)
+{
+	return bpf_ktime_get_ns() << 16 | (__u16)bpf_get_current_pid_tgid();
 }

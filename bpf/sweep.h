@@ -25,7 +25,7 @@ int on_sweep(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
 
-	if (!task || task->on_cpu || (task->flags & PF_EXITING))
+	if (!task || is_on_cpu(task) || (task->flags & PF_EXITING))
 		return 0;
 
 	struct sample_record header = {

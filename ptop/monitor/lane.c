@@ -3,7 +3,6 @@
 #include <sys/prctl.h>
 
 #define FIRST_CHECK_NS NS_PER_MS
-#define CHECK_MAX_NS (100 * NS_PER_MS)
 #define SLOT_MIN_NS (100 * NS_PER_MS)
 #define SLOT_MAX_NS (10 * NS_PER_SEC)
 #define WIDTH_MIN_NS (NS_PER_MS / 10)
@@ -18,6 +17,14 @@
 #define STAYING_MARGIN 0.8
 #define TIMING_ROUNDS 7
 #define TIMING_CALLS 16
+
+/* Waking costs too, so a lane that stays on is checked only as often as a storm of its hits could hurt. */
+static const uint32_t check_ms[LANE_COUNT] = {
+	[LANE_HEAP] = 100,
+	[LANE_SYSCALL] = 200,
+	[LANE_FAULT] = 500,
+	[LANE_SIGNAL] = 500,
+};
 
 /* Costs are in nanoseconds of CPU, and rates in those per nanosecond. */
 struct pace {
@@ -129,7 +136,7 @@ static bool stay(struct pace *pace)
 
 	open_gate(pace, 1, 0, 0);
 	for (pace->accounted_ns = now_ns(); running && pace->fraction >= 0;
-	     pause_ns = MIN(2 * pause_ns, CHECK_MAX_NS)) {
+	     pause_ns = MIN(4 * pause_ns, check_ms[lane->id] * NS_PER_MS)) {
 		running = budget_sleep_until(lane->budget, pace->accounted_ns + pause_ns);
 
 		struct spending spent = settle(pace, 1, 0);

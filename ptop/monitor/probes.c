@@ -120,6 +120,8 @@ static const char *load_advice(int result)
 {
 	if (result == -EPERM)
 		return "the kernel forbids BPF here; a user namespace, a seccomp filter or lockdown does that";
+	if (result == -ENOMEM)
+		return "raise the memory limit";
 	return "Linux 6.1 or later with BTF is needed";
 }
 

@@ -23,7 +23,7 @@ def string(text):
 
 def capture_request(kind="pid", pid=0, workload="", allowlist="", warmup_ms=0, duration_ms=300, hz=997):
     return (struct.pack("<BBII", VERSION, CAPTURE, KINDS[kind], pid) + string(workload) + string(allowlist)
-            + struct.pack("<IIII", warmup_ms, duration_ms, hz, CPU_AXIS))
+            + struct.pack("<IIIII", warmup_ms, duration_ms, hz, CPU_AXIS, 10000))
 
 
 class Conversation:
