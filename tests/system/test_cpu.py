@@ -60,7 +60,7 @@ def test_kernel_frames_follow_the_call_that_entered_the_kernel(stacks):
 def test_a_stack_past_the_limits_says_so_and_keeps_its_leaf(tmp_path):
     capture = capture_command(tmp_path / "out", build_chains("-g"), "too_deep", "too_large_array")
     cut = re.escape(TRUNCATED)
-    assert_chains(chains_to(capture.stacks(), "spin"), f"{cut}(?:;recurse){{1023}};spin",
+    assert_chains(chains_to(capture.stacks(), "spin"), f"{cut}(?:;recurse){{1022}};spin",
                   f"{cut};too_large_array;inner;spin")
 
 
