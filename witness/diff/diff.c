@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "witness/diff/caveats.h"
+#include "witness/diff/fields.h"
 #include "witness/diff/owners.h"
 #include "witness/diff/sample_size.h"
 
@@ -58,11 +59,6 @@ static const struct capture *capture_at(const struct diff_input *input, size_t i
 static enum side side_at(const struct diff_input *input, size_t i)
 {
 	return i < input->base_count ? BASE : HEAD;
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 static const json_t *axis_meta(const struct capture *capture, const char *axis)
@@ -152,10 +148,8 @@ static int add_run(struct plan *plan, const struct capture *capture, enum side s
 	const char *axis = plan->measure.axis;
 	const struct profile *profile = complete_profile(capture, axis);
 	int type = profile ? find_type(profile, &plan->measure, mixed_units) : -ENOENT;
-	double stated = json_number_value(json_object_get(axis_meta(capture, axis), "effective_samples"));
-	struct run run = { profile, type, side,
-			   .duration_sec =
-				   json_number_value(json_object_get(capture->meta, "duration_sec")) };
+	double stated = number_at(axis_meta(capture, axis), "effective_samples");
+	struct run run = { profile, type, side, .duration_sec = number_at(capture->meta, "duration_sec") };
 
 	if (type < 0)
 		return 0;

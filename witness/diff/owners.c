@@ -115,7 +115,7 @@ static bool both_sides_have(const struct pairs *pairs, uint32_t above, uint32_t 
 {
 	int id = intern_find(&pairs->keys, (uint32_t[]){ above, below }, 2 * sizeof(uint32_t));
 
-	return (size_t)id >= pairs->shares.count || !is_one_sided(pairs->shares.items[id].share);
+	return !pairs->shares.items || id < 0 || !is_one_sided(pairs->shares.items[id].share);
 }
 
 static void mark_owners(const struct table *table, struct stack *stack, const struct pairs *pairs)

@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "witness/diff/diff.h"
+#include "witness/diff/fields.h"
 
 #define TEXT_MAX (3 * PROFILE_STRING_MAX)
 
@@ -13,7 +14,7 @@ struct printer {
 
 static double points_at(const json_t *object, const char *key)
 {
-	return 100 * json_number_value(json_object_get(object, key));
+	return 100 * number_at(object, key);
 }
 
 /* Markdown obeys no punctuation that is escaped. Links and mentions are made later, and need breaking. */
@@ -72,6 +73,11 @@ static const char *standing(const json_t *finding)
 	return json_is_true(json_object_get(finding, "confirmed")) ? "confirmed" : "unconfirmed";
 }
 
+static bool is_call(const json_t *finding)
+{
+	return equals(text_at(finding, "scope"), "call");
+}
+
 static void print_finding_lines(const struct printer *printer, const json_t *finding, size_t number)
 {
 	fprintf(printer->out, "\n%2zu. ", number);
@@ -79,7 +85,8 @@ static void print_finding_lines(const struct printer *printer, const json_t *fin
 	put(printer, " -> ", json_object_get(finding, "via"), "");
 	put_source(printer, "\n    at ", finding);
 	put(printer, "\n    ", json_object_get(finding, "axis"), " ");
-	put(printer, "", json_object_get(finding, "direction"), ": ");
+	put(printer, "", json_object_get(finding, "direction"),
+	    is_call(finding) ? " in these calls: " : ": ");
 	fprintf(printer->out, "%.1f%% to %.1f%%, ", points_at(finding, "base_share"),
 		points_at(finding, "head_share"));
 	put_change(printer, finding);
@@ -132,9 +139,7 @@ static void print_compared(const struct printer *printer, const json_t *measure)
 
 static bool is_in_headline(const json_t *diff, const json_t *text)
 {
-	const char *headline = json_string_value(json_object_get(diff, "headline"));
-
-	return headline && json_is_string(text) && strstr(headline, json_string_value(text));
+	return json_is_string(text) && strstr(text_at(diff, "headline"), json_string_value(text));
 }
 
 static void print_remarks(const struct printer *printer, const json_t *diff, bool unconfirmed)

@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "witness/diff/diff.h"
+#include "witness/diff/fields.h"
 
 #define DIFF_FORMAT 1
 #define SENTENCE_MAX 2048
@@ -25,16 +26,6 @@ static const struct {
 	[CAUSE_JIT] = { "jit", "[JIT compiler]", "JIT compilation", " (in JIT compilation)" },
 	[CAUSE_OVERALL] = { "overall", "[whole program]", "", "" },
 };
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
-static double number_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
 
 /* Paths and the reasons in capture.json come here as they were given. */
 __attribute__((format(printf, 1, 0))) static json_t *clean_sentence(const char *format, va_list arguments)
@@ -305,5 +296,5 @@ json_t *diff_inconclusive(const char *reason)
 
 bool diff_is_regression(const json_t *diff)
 {
-	return equals(text_at(diff, "verdict") ?: "", "regressed");
+	return equals(text_at(diff, "verdict"), "regressed");
 }
