@@ -15,7 +15,7 @@ from pathlib import Path
 from profile_files import pprof
 
 (CAPTURE, CHECK, STOP, TARGET, PROBE, STARTED, PROGRESS, NOTE, PROFILE, AXIS, END, FAILED,
- CHECKED) = range(13)
+ CHECKED, GAUGES) = range(14)
 ON_TIME, BY_STOP, BY_EXIT, BY_EXEC = range(4)
 COMPLETE, PARTIAL, UNAVAILABLE = range(3)
 PROTOCOL_FD = 3
@@ -51,8 +51,17 @@ def target(pid=4242):
 
 def start(pid=4242):
     target(pid)
-    send(PROBE, "cpu-clock", 1, "")
     send(STARTED)
+
+
+def gauges(readings=3):
+    send(GAUGES, [1500 * 10**6, 8 * 10**6, 2**20, 2, 5, 3 * 2**20, 4, 9, 4 * 2**20, 2**20], readings)
+
+
+def close():
+    """What comes between the window and the profiles."""
+    send(PROBE, "cpu-clock", 1, "")
+    gauges()
 
 
 def await_stop():
@@ -63,11 +72,15 @@ def profile(work=USUAL):
     return gzip.compress(pprof({("main", name): [count] for name, count in work.items()}))
 
 
+def commit(samples, state=COMPLETE, reason="", number=0):
+    send(AXIS, number, state, [samples, 0, 0], 10**6, [samples], reason)
+
+
 def axis(work=USUAL):
     whole = profile(work)
     send(PROFILE, 0, whole[:20])
     send(PROFILE, 0, whole[20:])
-    send(AXIS, 0, COMPLETE, [sum(work.values()), 0, 0], "")
+    commit(sum(work.values()))
 
 
 def end(ending=ON_TIME):
@@ -75,6 +88,7 @@ def end(ending=ON_TIME):
 
 
 def finish(work=USUAL, ending=ON_TIME):
+    close()
     axis(work)
     end(ending)
 

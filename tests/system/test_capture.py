@@ -15,7 +15,7 @@ from standin import capturing
 from support import BUILD, run, witness, witness_json
 
 UNTIL_STOPPED = "start(); await_stop(); finish(ending=BY_STOP)"
-ECHO_REQUEST = "start(); send(NOTE, repr(struct.unpack('=3I', request[-16:-4]))); finish()"
+ECHO_REQUEST = "target(); send(FAILED, repr(struct.unpack('=5I', request[-20:]))); sys.exit(1)"
 SPIN = [sys.executable, "-Sc", "print(flush=True)\nwhile True: pass"]
 
 
@@ -32,6 +32,9 @@ SPIN = [sys.executable, "-Sc", "print(flush=True)\nwhile True: pass"]
     ("--pid 1 --warmup -1", "--warmup must be"),
     ("--pid 1 --hz 1001", "--hz must be a whole number from 1 to 1000"),
     ("--pid 1 --axes cpu,gpu", "unknown axis 'gpu'; --axes takes: cpu"),
+    ("--pid 1 --budget 0.09", "--budget must be a percentage from 0.1 to 100, not '0.09'"),
+    ("--pid 1 --budget 101", "--budget must be"),
+    ("--pid 1 --budget nan", "--budget must be"),
     ("--pid 1 --kind base", "--kind must be head or replicate"),
     ("--pid 1 --version=", "--version is empty"),
     ("--pid 1 --version v\x1b", "--version must be printable text of at most 255 bytes, not 'v\\x1b'"),
@@ -42,20 +45,21 @@ def test_bad_usage_names_the_option(ptop, options, message):
     assert complaints(run(ptop.witness, "capture", *options.split(), status=2))[0].startswith(message)
 
 
-@pytest.mark.parametrize("options, warmup_duration_hz", [
-    ("", (5000, 60000, 97)),
-    ("--warmup 0 --duration 1 --hz 1000", (0, 1000, 1000)),
-    ("--warmup 0.25 --duration 86400", (250, 86400000, 97)),
-    ("--warmup 0 -- true", (0, 86400000, 97)),
+@pytest.mark.parametrize("options, warmup_duration_hz_axes_budget", [
+    ("", (5000, 60000, 97, 511, 10000)),
+    ("--warmup 0 --duration 1 --hz 1000 --budget 100", (0, 1000, 1000, 511, 10**6)),
+    ("--warmup 0.25 --duration 86400 --budget 0.1% --axes cpu,lock", (250, 86400000, 97, 5, 1000)),
+    ("--warmup 0 -- true", (0, 86400000, 97, 511, 10000)),
 ])
-def test_options_and_defaults_reach_ptop(ptop, options, warmup_duration_hz):
+def test_options_and_defaults_reach_ptop(ptop, options, warmup_duration_hz_axes_budget):
     ptop.script(ECHO_REQUEST)
-    assert capture_json(ptop, *options.split())["notes"] == [repr(warmup_duration_hz)]
+    target = [] if "-- " in options else ["--pid", 4242]
+    done = run(ptop.witness, "capture", *target, *options.split(), status=1)
+    assert complaints(done) == [repr(warmup_duration_hz_axes_budget)]
 
 
 def test_capture_json_holds_the_documented_keys_and_no_others(ptop):
-    ptop.script("target(); send(PROBE, 'a', 1, ''); send(PROBE, 'b', 0, 'too old'); send(STARTED)\n"
-                "send(NOTE, 'mind this'); finish()")
+    ptop.script("start(); send(PROBE, 'b', 0, 'too old'); send(NOTE, 'mind this'); finish()")
     result = capture_json(ptop, "--out", ptop.out / "deep", "--version", "1.0 é", "--env", "prod",
                           env={"RUNNER_INSTANCE_ID": "node-7"})
     saved = json.loads((ptop.out / "deep/capture.json").read_text())
@@ -68,15 +72,27 @@ def test_capture_json_holds_the_documented_keys_and_no_others(ptop):
         "ended": "on_time",
         "target": {"kind": "pid", "pid": 4242, "executable": "shop-bin", "matched_by": "exe", "processes": 1},
         "probes": {"attached": 1, "requested": 2, "missing": [{"name": "b", "reason": "too old"}]},
-        "axes": {"cpu": {"state": "complete", "samples": 4000, "lost": 0, "truncated": 0}},
+        "overhead": {"budget_percent": 1.0, "spent_percent": 0.4},
+        "gauges": {"cpu_sec": 1.5, "rss_bytes": {"start": 2**20, "end": 3 * 2**20},
+                   "rss_peak_bytes": 4 * 2**20, "rss_bytes_per_sec": 2**20,
+                   "threads": {"start": 2, "end": 4}, "descriptors": {"start": 5, "end": 9}},
+        "axes": {"cpu": {"state": "complete", "samples": 4000, "lost": 0, "truncated": 0, "coverage": 1.0,
+                         "effective_samples": 4000}},
         "notes": ["mind this"]}
     assert witness_json("report", ptop.out / "deep")["total"] == 4000
     assert capture_json(ptop, env={})["instance"] == socket.gethostname()
 
 
 def test_an_unavailable_axis_has_a_reason_and_no_counts(ptop):
-    ptop.script("start(); send(AXIS, 0, UNAVAILABLE, [0, 0, 0], 'no clock'); end()")
+    ptop.script("start(); close(); commit(0, UNAVAILABLE, 'no clock'); end()")
     assert capture_json(ptop)["axes"] == {"cpu": {"state": "unavailable", "reason": "no clock"}}
+
+
+@pytest.mark.parametrize("readings, keys", [
+    (0, {"cpu_sec"}), (1, {"cpu_sec", "rss_bytes", "rss_peak_bytes", "threads", "descriptors"})])
+def test_a_gauge_that_was_not_read_is_absent_and_not_zero(ptop, readings, keys):
+    ptop.script(f"start(); gauges({readings}); axis(); end()")
+    assert set(capture_json(ptop)["gauges"]) == keys
 
 
 def test_only_a_terminal_gets_the_progress_line(ptop):

@@ -80,7 +80,7 @@ def test_a_failed_push_loses_nothing_and_tells_no_secret(ptop, reply, message):
 
 
 def test_a_partial_profile_is_never_pushed(ptop):
-    ptop.script("start(); axis()")
+    ptop.script("start(); close(); axis()")
     with serving() as server:
         capture(ptop, "--push", server.url, status=1)
     assert server.requests == []

@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-CAPTURE, CHECK, STOP, TARGET, PROBE, STARTED, PROGRESS, NOTE, PROFILE, AXIS, END, FAILED, CHECKED = range(13)
+(CAPTURE, CHECK, STOP, TARGET, PROBE, STARTED, PROGRESS, NOTE, PROFILE, AXIS, END, FAILED,
+ CHECKED, GAUGES) = range(14)
 KINDS = {"workload": 0, "pid": 1, "command": 2}
 ENDINGS = ["on_time", "stopped", "exited", "exec"]
 VERSION = 1

@@ -15,6 +15,21 @@ struct packet {
 
 static int ends[2];
 
+static const union channel_message examples[CHANNEL_TYPE_COUNT] = {
+	[CHANNEL_RING].ring = { AXIS_ALL, 2 },
+	[CHANNEL_FILE].file = { 1, "abcd" },
+	[CHANNEL_MISSING_FILE].file = { 2, "abcd" },
+	[CHANNEL_CHANGE].change = { 1, SPACE_FORKED, 3, 4, 5, 6, 7, 8 },
+	[CHANNEL_SYNCED].time_ns = 1,
+	[CHANNEL_AXIS].axis = { AXIS_EVENT, AXIS_PARTIAL, 1, 2, 3, MILLION, 5, "lost" },
+	[CHANNEL_FINISH].finish = { 1, 2 },
+	[CHANNEL_SYNC].time_ns = 2,
+	[CHANNEL_OPEN].file = { 3, "abcd" },
+	[CHANNEL_ALLOCATOR].allocator = { 1, ALLOCATOR_FUNCTIONS_MAX, { { 2, 3, true }, { 4, 5, false } } },
+	[CHANNEL_GO_PROCESS].pid = 7,
+	[CHANNEL_FAILED].failure = { "failed" },
+};
+
 /* A sound message of this type. Whether it takes a descriptor is found by trying. */
 static struct packet sound_packet(enum channel_type type)
 {
@@ -23,12 +38,11 @@ static struct packet sound_packet(enum channel_type type)
 	int fd = -1;
 
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
-	/* This gives the paths and the text some length, and the numbers some value. */
-	memcpy(&message, "\1\1\1\1abcd", 8);
-	ck_assert_int_eq(channel_send(ends[0], type, &message, -1), 0);
+	ck_assert_int_eq(channel_send(ends[0], type, &examples[type], -1), 0);
 	packet.size = recv(ends[1], packet.bytes, sizeof(packet.bytes), MSG_PEEK);
 	if (channel_receive(ends[1], ANY_TYPE, &message, &fd) < 0)
 		packet.fd = STDERR_FILENO;
+	ck_assert_mem_eq(&message, &examples[type], sizeof(message));
 	return packet;
 }
 
@@ -116,6 +130,17 @@ START_TEST(a_path_with_a_nul_inside_is_refused)
 }
 END_TEST
 
+START_TEST(an_allocator_with_too_many_functions_is_refused)
+{
+	struct packet packet = sound_packet(CHANNEL_ALLOCATOR);
+	size_t count_at = 2 + sizeof(uint32_t), function_size = sizeof(uint64_t) + 2 * sizeof(uint32_t);
+
+	ck_assert_int_eq(packet.bytes[count_at]++, ALLOCATOR_FUNCTIONS_MAX);
+	ck_assert_int_eq(deliver(&packet, packet.size, 0, ANY_TYPE), -EBADMSG);
+	ck_assert_int_eq(deliver(&packet, packet.size + function_size, 0, ANY_TYPE), -EBADMSG);
+}
+END_TEST
+
 static int hang(int socket, struct error *error)
 {
 	(void)socket, (void)error;
@@ -173,4 +198,4 @@ END_TEST
 UNIT_TESTS("channel", a_message_of_any_other_length_is_refused,
 	   a_descriptor_too_many_or_too_few_is_refused_and_closed,
 	   a_message_out_of_turn_or_of_another_version_is_refused, a_path_with_a_nul_inside_is_refused,
-	   a_worker_that_misbehaves_is_reported_and_reaped)
+	   an_allocator_with_too_many_functions_is_refused, a_worker_that_misbehaves_is_reported_and_reaped)

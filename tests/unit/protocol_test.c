@@ -6,7 +6,7 @@
 #define ANY_FRAME (WIRE_BIT(FRAME_TYPE_COUNT) - 1)
 
 static const union frame examples[FRAME_TYPE_COUNT] = {
-	[FRAME_CAPTURE].capture = { TARGET_PID, 7, "shop", "/etc/list", 5, 60, 97, AXIS_ALL },
+	[FRAME_CAPTURE].capture = { TARGET_PID, 7, "shop", "/etc/list", 5, 60, 97, AXIS_ALL, MILLION },
 	[FRAME_TARGET].target = { 7, 2, 99, "shop", "shop-bin", "exe" },
 	[FRAME_PROBE].part = { "clock", true },
 	[FRAME_PROGRESS].samples_so_far = UINT64_MAX,
@@ -16,6 +16,7 @@ static const union frame examples[FRAME_TYPE_COUNT] = {
 	[FRAME_END].end = { ENDED_BY_EXEC, 4, 5 },
 	[FRAME_FAILED].message = { "failed" },
 	[FRAME_CHECKED].part = { "BTF", false, "missing" },
+	[FRAME_GAUGES].gauges = { 1, 2, { 3, 4, 5 }, { 6, 7, 8 }, 9, -10, 11 },
 };
 
 static union frame received;
