@@ -35,6 +35,8 @@ static __always_inline bool gate_admits(enum lane_id lane, __u32 cost_ns, struct
 	 */
 	if (meter->delay_ns < (BURST_STRETCH_MAX - 1) * width_ns)
 		meter->delay_ns += cost_ns * task->se.avg.runnable_avg / FULLY_RUNNABLE;
+	if (task->se.avg.runnable_avg > task->se.avg.util_avg + FULLY_RUNNABLE / 4)
+		gate->was_crowded = true;
 	if (meter->delay_ns > gate->delay_ns)
 		gate->delay_ns = meter->delay_ns;
 	return true;

@@ -52,7 +52,7 @@ struct vm_area_struct {
 };
 
 struct sched_avg {
-	unsigned long runnable_avg;
+	unsigned long runnable_avg, util_avg;
 };
 
 struct sched_entity {

@@ -159,6 +159,7 @@ struct gate {
 	__u64 weight;		  /* 0 while it is shut */
 	__u64 start_ns, width_ns; /* no width means no end */
 	__u64 delay_ns;		  /* set by the probes: the most by which any CPU has stretched the burst */
+	__u64 was_crowded;	  /* set by them too: a thread was often waiting for its CPU */
 	__u32 draw;
 	__u32 hit_cost_ns;
 };

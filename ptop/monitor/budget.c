@@ -1,7 +1,7 @@
 #include "ptop/monitor/budget.h"
 
 static const double shares[LANE_COUNT] = {
-	[LANE_SYSCALL] = 4, [LANE_HEAP] = 4, [LANE_SWEEP] = 3, [LANE_FAULT] = 1, [LANE_SIGNAL] = 1,
+	[LANE_SYSCALL] = 4, [LANE_HEAP] = 4, [LANE_SWEEP] = 3, [LANE_FAULT] = 2, [LANE_SIGNAL] = 2,
 };
 
 double budget_allowance(const struct budget *budget, enum lane_id lane)

@@ -111,6 +111,9 @@ struct axis_report coverage_of_axis(const struct governor *governor, enum axis a
 		axis_degrade(
 			&report, AXIS_PARTIAL,
 			"the target starts many processes, and each runs for a moment before its allocator is probed");
+	if (lane->crowded_draws > lane->draws / 4 && report.state == AXIS_COMPLETE)
+		snprintf(report.reason, sizeof(report.reason),
+			 "the target had to share its CPU during bursts, so the totals are too low");
 	if (lane->stretched_draws > lane->draws / 4 && report.state == AXIS_COMPLETE)
 		snprintf(
 			report.reason, sizeof(report.reason),

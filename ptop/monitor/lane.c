@@ -1,12 +1,13 @@
 #include "ptop/monitor/lane.h"
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #define FIRST_CHECK_NS NS_PER_MS
+#define LOAN_NS NS_PER_SEC
 #define SLOT_MIN_NS (100 * NS_PER_MS)
 #define SLOT_MAX_NS (10 * NS_PER_SEC)
 #define WIDTH_MIN_NS (NS_PER_MS / 10)
-#define WIDTH_MAX_NS (20 * NS_PER_MS)
 /* Lets this thread get off the CPU, and the target get over the attach, before the counting starts. */
 #define SETTLE_NS (NS_PER_MS / 10)
 #define RATE_MEMORY_NS (5 * NS_PER_SEC)
@@ -14,11 +15,13 @@
 #define SWITCHING_SHARE 0.5
 /* Attaching patches code and interrupts every CPU, so it costs others about half as much again. */
 #define SWITCHING_RIPPLE 1.5
+#define CROWDED_STRETCH 1.3
 #define STAYING_MARGIN 0.8
+#define SLICE_NS (NS_PER_MS / 2)
 #define TIMING_ROUNDS 7
 #define TIMING_CALLS 16
 
-/* Waking costs too, so a lane that stays on is checked only as often as a storm of its hits could hurt. */
+/* How long a probe may be on unwatched, by how much a storm of its hits could hurt. Waking costs too. */
 static const uint32_t check_ms[LANE_COUNT] = {
 	[LANE_HEAP] = 100,
 	[LANE_SYSCALL] = 200,
@@ -39,6 +42,15 @@ struct pace {
 	double stretch;
 	int fraction; /* the last result of `on` */
 	bool can_stay;
+};
+
+/* The kernel's header for this clashes with the C library's. */
+struct scheduling {
+	uint32_t size, policy;
+	uint64_t flags;
+	int32_t nice;
+	uint32_t priority;
+	uint64_t slice_ns, deadline_ns, period_ns;
 };
 
 struct spending {
@@ -62,6 +74,19 @@ uint32_t lane_time(void (*exercise)(void))
 		best_ns = MIN(best_ns, now_ns() - start_ns);
 	}
 	return best_ns / TIMING_CALLS;
+}
+
+void lane_become_punctual(void)
+{
+	struct scheduling short_slice = { .size = sizeof(short_slice),
+					  .nice = nice(0),
+					  .slice_ns = SLICE_NS };
+
+	/* With slack, our timers would bunch with the target's, and would not be at random times. */
+	prctl(PR_SET_TIMERSLACK, 1);
+	/* From Linux 6.12, this lets a thread preempt on waking. A probe costs until the thread turns it off.
+	 */
+	syscall(SYS_sched_setattr, 0, &short_slice, 0);
 }
 
 static double allowance(const struct pace *pace)
@@ -111,7 +136,7 @@ static void open_gate(struct pace *pace, double weight, uint64_t start_ns, uint6
 {
 	pace->gate->start_ns = start_ns;
 	pace->gate->width_ns = width_ns;
-	pace->gate->delay_ns = 0;
+	pace->gate->delay_ns = pace->gate->was_crowded = 0;
 	pace->gate->draw = width_ns ? ++pace->lane->draws : 0;
 	__atomic_store_n(&pace->gate->weight, weight * WEIGHT_ONE, __ATOMIC_RELEASE);
 }
@@ -135,8 +160,7 @@ static bool stay(struct pace *pace)
 	bool running = true;
 
 	open_gate(pace, 1, 0, 0);
-	for (pace->accounted_ns = now_ns(); running && pace->fraction >= 0;
-	     pause_ns = MIN(4 * pause_ns, check_ms[lane->id] * NS_PER_MS)) {
+	for (pace->accounted_ns = now_ns(); running && pace->fraction >= 0;) {
 		running = budget_sleep_until(lane->budget, pace->accounted_ns + pause_ns);
 
 		struct spending spent = settle(pace, 1, 0);
@@ -146,9 +170,14 @@ static bool stay(struct pace *pace)
 		pace->accounted_ns = pace->seen_at_ns;
 		learn_rate(pace, spent.gated / span_ns, span_ns);
 		lane->budget->demands[lane->id] = MAX(pace->rate, spent.total / span_ns);
-		/* It may borrow a little, for the rush with which a program starts. */
-		if (pace->credit < -allowance(pace) * lane->budget->horizon_ns / 4)
+
+		/* It may borrow a little, for a rush such as the one with which a program starts. */
+		double due = allowance(pace), left = pace->credit + due * LOAN_NS;
+
+		if (left < 0)
 			break;
+		pause_ns = MIN(MIN(4 * pause_ns, check_ms[lane->id] * NS_PER_MS),
+			       FIRST_CHECK_NS + left / MAX(pace->last_rate - due, 1e-9));
 		if (running)
 			pace->fraction = lane->control->on(lane, true);
 	}
@@ -170,6 +199,7 @@ static bool wait_out_burst(struct pace *pace)
 		if (covered_ns >= gate->width_ns) {
 			pace->stretch = 1.05 + (double)gate->delay_ns / gate->width_ns;
 			pace->lane->stretched_draws += pace->stretch >= BURST_STRETCH_MAX;
+			pace->lane->crowded_draws += gate->was_crowded && pace->stretch >= CROWDED_STRETCH;
 			return true;
 		}
 		span_ns = elapsed_ns * MIN(1.05 * gate->width_ns / MAX(covered_ns, 1), 2);
@@ -181,12 +211,12 @@ static bool wait_out_burst(struct pace *pace)
 static bool burst(struct pace *pace)
 {
 	struct lane *lane = pace->lane;
-	double due = allowance(pace), rate = MAX(due + pace->credit / lane->budget->horizon_ns, due / 4);
+	double due = allowance(pace), rate = MAX(due + pace->credit / lane->budget->horizon_ns, due / 2);
 	double slot_ns = MIN(MAX(pace->fixed_cost / (SWITCHING_SHARE * rate), SLOT_MIN_NS), SLOT_MAX_NS) *
 			 (0.75 + random_fraction() / 2);
 	double hit_rate = MAX(pace->rate, pace->last_rate / 2) / MAX(pace->fraction, 1);
 	double width_ns = MIN(MAX((rate * slot_ns - pace->fixed_cost) / MAX(hit_rate, 1e-9), WIDTH_MIN_NS),
-			      WIDTH_MAX_NS);
+			      MIN(check_ms[lane->id] * NS_PER_MS / 4.0, slot_ns / 2));
 	uint64_t from_ns = MAX(now_ns(), pace->accounted_ns), to_ns = from_ns + slot_ns;
 	double span_ns = to_ns - pace->accounted_ns;
 
@@ -234,16 +264,14 @@ void *lane_run(void *pointer)
 		.seen_at_ns = now_ns(),
 		.started_ns = now_ns(),
 		.accounted_ns = now_ns(),
-		.fixed_cost = NS_PER_MS / 2.0,
+		.fixed_cost = NS_PER_MS / 4.0,
 		.stretch = 1,
 		.fraction = 1,
 		.can_stay = lane->starts_on,
 	};
 	bool running;
 
-	/* With slack, our timers would bunch with the target's, and the bursts would not be at random times.
-	 */
-	prctl(PR_SET_TIMERSLACK, 1);
+	lane_become_punctual();
 	running = !lane->starts_on || stay(&pace);
 	while (running)
 		running = lane->draws && can_afford_to_stay(&pace) ? resume_staying(&pace) : burst(&pace);

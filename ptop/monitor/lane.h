@@ -35,12 +35,17 @@ struct lane {
 	double covered_ns;
 	uint32_t draws;
 	uint32_t stretched_draws; /* bursts that were nearly all probe, so that they counted too little */
-	bool was_interrupted;	  /* it did not stay on throughout */
+	uint32_t crowded_draws; /* bursts stretched while the thread had to share its CPU, which does the same
+				 */
+	bool was_interrupted;	/* it did not stay on throughout */
 };
 
 /* The body of a lane's thread. It returns when the budget says stop or the probe fails, with the probe off.
  */
 void *lane_run(void *lane);
+
+/* Makes the calling thread wake when it asks to, as far as that takes no privilege. */
+void lane_become_punctual(void);
 
 /* The time that one call of `exercise` takes, at best. */
 uint32_t lane_time(void (*exercise)(void));

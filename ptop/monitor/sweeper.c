@@ -1,7 +1,5 @@
 #include "ptop/monitor/sweeper.h"
 
-#include <sys/prctl.h>
-
 #define INTERVAL_MAX_NS (2 * NS_PER_SEC)
 #define COST_MEMORY 8
 
@@ -31,7 +29,7 @@ void *sweeper_run(void *pointer)
 	double shortest_ns = (double)NS_PER_SEC / ((const struct sweeper *)lane->state)->hz, cost_ns = 0;
 	uint64_t accounted_ns = clock_ns(CLOCK_MONOTONIC);
 
-	prctl(PR_SET_TIMERSLACK, 1);
+	lane_become_punctual();
 	for (;;) {
 		double slot_ns = MIN(MAX(cost_ns / budget_allowance(lane->budget, LANE_SWEEP), shortest_ns),
 				     INTERVAL_MAX_NS);
