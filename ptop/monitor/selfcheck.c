@@ -13,6 +13,7 @@ static int check_btf(struct error *error)
 		return 0;
 	return error_set(
 		error, -ENOENT,
+		"the kernel's BTF is missing, so no probe can load: mount sysfs, and use a kernel built with CONFIG_DEBUG_INFO_BTF");
 }
 
 static int check_proc(struct error *error)
