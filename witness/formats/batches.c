@@ -4,6 +4,8 @@
 
 #define STUDENT_T_95 2.12
 _Static_assert(BATCH_COUNT == 17, "STUDENT_T_95 is for 16 degrees of freedom");
+/* A sample of a long tail usually shows less skew than the tail has. */
+#define SKEW_MARGIN 2
 
 int batches_index(const struct profile *profile, uint32_t labels)
 {
@@ -34,32 +36,43 @@ double batches_total(const struct batches *batches)
 	return total;
 }
 
+static double deviation_sum(const struct batches *batches, int power)
+{
+	double mean = batches_total(batches) / BATCH_COUNT, sum = 0;
+
+	for (size_t i = 0; i < BATCH_COUNT; i++)
+		sum += __builtin_powi(batches->sums[i] - mean, power);
+	return sum;
+}
+
 /* A window too short to reach every batch leaves zeros, which widen this: few draws never look certain. */
 double batches_variance(const struct batches *batches)
 {
-	double mean = batches_total(batches) / BATCH_COUNT, squares = 0;
-
-	for (size_t i = 0; i < BATCH_COUNT; i++)
-		squares += (batches->sums[i] - mean) * (batches->sums[i] - mean);
-	return squares * BATCH_COUNT / (BATCH_COUNT - 1);
+	return deviation_sum(batches, 2) * BATCH_COUNT / (BATCH_COUNT - 1);
 }
 
 /* By the cube-root approximation, `deviations` from the middle. */
-static double gamma_quantile(double shape, double deviations)
+static double gamma_quantile(double mean, double variance, double deviations)
 {
-	return shape * pow(MAX(1 - 1 / (9 * shape) + deviations / (3 * sqrt(shape)), 0), 3);
+	double spread = sqrt(variance) / (3 * mean);
+
+	return mean * pow(MAX(1 - spread * spread + deviations * spread, 0), 3);
 }
 
 /*
- * The total is as uncertain as a count of so many equal lumps, and gets the interval of such a count. That
- * is Student's interval when the lumps are many, and reaches far upwards when they are few.
+ * A gamma interval, whose upper end allows for one more lump than was seen. A lump is as large as the spread
+ * or the skew suggests. With plenty of even data this is Student's interval; with little it reaches far up.
  */
 struct interval batches_interval(const struct batches *batches)
 {
-	double total = batches_total(batches), lump = batches_variance(batches) / total;
+	double total = batches_total(batches), variance = batches_variance(batches);
 
-	if (lump == 0)
+	if (variance == 0)
 		return (struct interval){ total, total };
-	return (struct interval){ lump * gamma_quantile(total / lump, -STUDENT_T_95),
-				  lump * gamma_quantile(total / lump + 1, STUDENT_T_95) };
+
+	double lump =
+		MAX(variance / total, SKEW_MARGIN * deviation_sum(batches, 3) / deviation_sum(batches, 2));
+
+	return (struct interval){ gamma_quantile(total, variance, -STUDENT_T_95),
+				  gamma_quantile(total + lump, variance + lump * lump, STUDENT_T_95) };
 }
