@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
-#include "ptop/monitor/policy.h"
+#include "common/policy.h"
 #include "ptop/monitor/privilege.h"
 
 #define POD_LOGS "/var/log/pods"

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <malloc.h>
 
-#include "ptop/monitor/policy.h"
+#include "common/policy.h"
 #include "ptop/monitor/privilege.h"
 #include "ptop/monitor/uprobes.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/pidfd.h>
 
-#include "ptop/monitor/policy.h"
+#include "common/policy.h"
 #include "ptop/monitor/privilege.h"
 
 struct match {

@@ -1,5 +1,6 @@
 """The page of `report --html` and `diff --html`, used as a person would."""
 import pytest
+from batched_capture import write_capture
 from profile_files import pprof
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
@@ -132,6 +133,15 @@ def test_axes_and_types_can_be_switched(page):
     assert page.detail() == ["all", "100.00% (4.00 MiB)"]
     Select(page.find("[name=axis]")).select_by_visible_text("inuse")
     assert (page.functions(), page.detail()) == (["kept"], ["all", "100.00% (2.00 KiB)"])
+
+
+def test_a_capture_offers_every_axis_and_the_wall_view(page):
+    page.open("report", write_capture(page.folder))
+    assert page.texts("[name=axis] option") == ["cpu", "offcpu", "lock", "syscall", "io", "wall"]
+    Select(page.find("[name=axis]")).select_by_visible_text("wall")
+    assert page.detail() == ["all", "100.00% (20.00 s)"]
+    Select(page.find("[name=axis]")).select_by_visible_text("lock")
+    assert page.detail() == ["all", "none seen"]
 
 
 def test_names_stay_text(page):

@@ -95,6 +95,20 @@ def test_a_gauge_that_was_not_read_is_absent_and_not_zero(ptop, readings, keys):
     assert set(capture_json(ptop)["gauges"]) == keys
 
 
+def test_gaps_are_told_once_in_the_summary_and_missing_probes_with_a_verdict_too(ptop):
+    script = "start({}); send(PROBE, 'b', 0, 'too old'); close(); send(PROFILE, 0, profile())\n" \
+             "commit(4000, PARTIAL, 'fell behind'); end()"
+    ptop.script(script.format(1))
+    done = capture(ptop, "--version", "v1")
+    assert complaints(done) == ["stored as version v1; there is no prior version to compare with"]
+    assert done.stdout.count("too old") == done.stdout.count("fell behind") == 1
+
+    ptop.script(script.format(2))
+    done = capture(ptop, "--version", "v2")
+    assert complaints(done) == []
+    assert done.stdout.endswith("missing probe b: too old\n") and "fell behind" in done.stdout
+
+
 def test_only_a_terminal_gets_the_progress_line(ptop):
     ptop.script("start(); send(PROGRESS, [123]); finish()")
     controller, terminal = pty.openpty()

@@ -68,8 +68,8 @@ def test_each_fault_of_ptop_is_named_with_its_remedy(home, granted, setpriv, sta
     ("rm /etc/witness/targets.json", [], 0, "so no running process may be captured"),
     ("true", ["RUNNER_PROFILE_TARGETS_FILE=/etc/absent"], 1, "/etc/absent does not exist"),
     ("echo '{\"targets\": []}' >/etc/witness/targets.json", [], 1, '"targets" is empty'),
-    ("chown 65534 /etc/witness", [], 1, "this user can change /etc/witness"),
-    ("true", ["RUNNER_PROFILE_TARGETS_FILE=/dev/null"], 1, "is not under /etc"),
+    ("chown 65534 /etc/witness", [], 1, "the calling user owns /etc/witness"),
+    ("true", ["RUNNER_PROFILE_TARGETS_FILE=/dev/null"], 1, "must be a file under /etc"),
     ("true", ["RUNNER_IDENTITY_DIR=/etc/state"], 0, "cannot write to /etc/state: Permission denied"),
 ])
 def test_faults_of_the_list_and_the_history_are_named(home, prepare, env, status, words):

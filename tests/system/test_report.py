@@ -29,7 +29,7 @@ def test_text_says_how_complete_the_capture_is_and_stays_text(folder):
 shop, version v2, env prod, 60.0 s at 97 Hz
 1 of 2 probes attached
 missing probe free: no such symbol
-axis cpu: partial, 10 samples, 2 lost, 1 truncated
+axis cpu: partial, 2.50 s from 10 samples, 2 lost, 1 truncated
 axis inuse: unavailable: no allocator was found
 note: the target exited \\x1b[2J
 

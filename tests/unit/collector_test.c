@@ -7,7 +7,7 @@
 #include "tests/unit/unit.h"
 #include "witness/agent/collector.h"
 #include "witness/agent/oom.h"
-#include "witness/store/directory.h"
+#include "witness/formats/directory.h"
 
 static struct error error;
 
@@ -15,7 +15,7 @@ static void write_file(const char *folder, const char *name, const char *text)
 {
 	char path[PATH_MAX];
 
-	ck_assert_int_eq(directory_make_private(folder, &error), 0);
+	ck_assert_int_eq(directory_make(folder, S_IRWXU, &error), 0);
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
 
 	auto_close int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, S_IRWXU);

@@ -1,13 +1,13 @@
 #include "witness/agent/checkup.h"
 
-#include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "common/policy.h"
 #include "witness/agent/ptop.h"
 #include "witness/agent/targets.h"
-#include "witness/store/directory.h"
+#include "witness/formats/directory.h"
 #include "witness/store/history.h"
 
 #define PTOP_CHECK_NS (PROTOCOL_FINISH_SEC * NS_PER_SEC)
@@ -82,33 +82,17 @@ static void check_ptop(struct checkup *checkup)
 		add(checkup, "self-check", CHECK_FAILED, error.text);
 }
 
-/* Foresees ptop's refusal of a list that its caller could have written. */
-static int check_list_place(const char *path, struct error *error)
-{
-	char resolved[PATH_MAX];
-	struct stat st;
-
-	if (getuid() == 0 || !realpath(path, resolved))
-		return 0;
-	if (!starts_with(resolved, "/etc/"))
-		return error_set(error, -EPERM, "%s is not under /etc, so ptop will refuse it; move it there",
-				 path);
-	for (char *part = resolved; !equals(part, "/"); part = dirname(part))
-		if (access(part, W_OK) == 0 || (stat(part, &st) == 0 && st.st_uid == getuid()))
-			return error_set(
-				error, -EPERM,
-				"this user can change %s, so ptop will refuse the list; leave it to root",
-				part);
-	return 0;
-}
-
 static void check_list(struct checkup *checkup)
 {
 	auto_release(allowlist_freep) struct allowlist *list = NULL;
 	const char *chosen = targets_chosen_path(), *path = chosen ?: ALLOWLIST_DEFAULT_PATH;
 	enum check_grade grade = CHECK_OK;
 	struct error detail;
-	int result = check_list_place(path, &detail) ?: targets_load(path, &list, &detail);
+	char resolved[PATH_MAX];
+	int result = realpath(path, resolved) ? policy_check_place(path, resolved, &detail) : 0;
+
+	result = result ?: targets_load(path, &list, &detail);
+
 	bool is_absent = result == -ENOENT && !chosen;
 
 	if (result == 0)

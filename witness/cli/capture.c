@@ -4,12 +4,13 @@
 #include "witness/agent/delivery.h"
 #include "witness/agent/ptop.h"
 #include "witness/agent/targets.h"
+#include "witness/cli/callers.h"
 #include "witness/cli/capture_options.h"
 #include "witness/cli/cli.h"
 #include "witness/cli/progress.h"
 #include "witness/diff/diff.h"
-#include "witness/formats/report.h"
-#include "witness/store/directory.h"
+#include "witness/formats/directory.h"
+#include "witness/formats/summary.h"
 
 #define SUMMARY_ROWS 15
 
@@ -83,8 +84,9 @@ static int print_result(const struct capture_options *options, const struct capt
 		return 0;
 	}
 	if (!json_is_object(diff))
-		return report_print_text(capture, NULL, NULL, SUMMARY_ROWS, stdout, error);
+		return callers_print_report(capture, NULL, NULL, SUMMARY_ROWS, stdout, error);
 	diff_print_text(diff, stdout);
+	summary_print_missing(capture, stdout);
 	return 0;
 }
 
@@ -150,7 +152,10 @@ const struct subcommand capture_subcommand = {
 		"  --duration SEC        the length of the window (60; for a command, its whole life)\n"
 		"  --warmup SEC          wait this long before the window (5; not for a command)\n"
 		"  --hz N                samples a second for each running thread (97)\n"
-		"  --axes A,B            what to measure (all)\n"
+		"  --axes A,B            what to measure (all): cpu, offcpu, lock, alloc, inuse, syscall, io,\n"
+		"                        fault, event\n"
+		"  --budget PERCENT      the most that measuring may cost, of the target's CPU time or of one\n"
+		"                        core if that is more (1)\n"
 		"  --out DIR             write capture.json and a pprof file for each axis\n"
 		"  --version V           enter it in the history, and compare it with the prior version\n"
 		"  --env E               versions are compared within one environment\n"

@@ -67,13 +67,6 @@ static void on_frame(void *progress, const struct transcript *transcript, enum f
 		draw_window(progress, transcript, frame->samples_so_far);
 	} else if (type == FRAME_NOTE) {
 		say(progress, frame->message.text);
-	} else if (type == FRAME_PROBE && !frame->part.ok) {
-		progress_erase(progress);
-		cli_say("probe %s is missing: %s", frame->part.name, frame->part.problem);
-	} else if (type == FRAME_AXIS && frame->axis.state != AXIS_COMPLETE) {
-		progress_erase(progress);
-		cli_say("the %s axis is %s: %s", axis_names[frame->axis.axis],
-			axis_state_names[frame->axis.state], frame->axis.reason);
 	}
 }
 

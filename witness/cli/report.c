@@ -1,6 +1,8 @@
 #include "witness/formats/report.h"
 #include "common/text.h"
+#include "witness/cli/callers.h"
 #include "witness/cli/cli.h"
+#include "witness/formats/wall.h"
 #include "witness/web/page.h"
 
 #define DEFAULT_ROWS 25
@@ -87,9 +89,18 @@ static int write_output(const struct capture *capture, const struct request *req
 	case OPTION_FOLDED:
 		return report_print_folded(capture, request->axis, request->type, stdout, error);
 	default:
-		return report_print_text(capture, request->axis, request->type, request->rows ?: DEFAULT_ROWS,
-					 stdout, error);
+		return callers_print_report(capture, request->axis, request->type,
+					    request->rows ?: DEFAULT_ROWS, stdout, error);
 	}
+}
+
+/* A page offers the wall view whenever there can be one. */
+static int add_views(struct capture *capture, const struct request *request, struct error *error)
+{
+	bool wants_wall = equals(request->axis ?: "", WALL_AXIS);
+	int result = wants_wall || request->output == OPTION_HTML ? wall_add(capture, error) : 0;
+
+	return result == -ENOENT && !wants_wall ? 0 : result;
 }
 
 static int run(int argc, char **argv)
@@ -100,7 +111,8 @@ static int run(int argc, char **argv)
 
 	if (parse_arguments(argc, argv, &request) != STATUS_DONE)
 		return STATUS_USAGE;
-	if (capture_load(request.input, &capture, &error) < 0 || write_output(capture, &request, &error) < 0)
+	if (capture_load(request.input, &capture, &error) < 0 || add_views(capture, &request, &error) < 0 ||
+	    write_output(capture, &request, &error) < 0)
 		return cli_fail(&error);
 	return STATUS_DONE;
 }
@@ -112,7 +124,8 @@ const struct subcommand report_subcommand = {
 		"\n"
 		"INPUT is a capture folder, or a pprof, folded or JFR file, gzipped or not.\n"
 		"\n"
-		"  --axis A     the axis to show (default: the first, or the one that has --type)\n"
+		"  --axis A     the axis to show, or wall for cpu plus offcpu (default: the one that has\n"
+		"               --type, else the first and a few lines on each of the others)\n"
 		"  --type T     the sample type to show, such as samples or alloc_space\n"
 		"  --top N      how many functions to list (default: 25)\n"
 		"  --json       print every function as JSON\n"

@@ -7,6 +7,7 @@
 #include "common/axis.h"
 #include "common/pprof.h"
 #include "common/text.h"
+#include "witness/formats/directory.h"
 #include "witness/formats/import.h"
 #include "witness/formats/staged_file.h"
 
@@ -114,25 +115,6 @@ int capture_load(const char *path, struct capture **ret, struct error *error)
 	return result < 0 ? error_set(error, result, "%s: %s", path, error->text) : 0;
 }
 
-static int make_folders(const char *path, struct error *error)
-{
-	auto_free char *prefix = strdup(path);
-
-	if (!prefix)
-		return error_set(error, -ENOMEM, "out of memory");
-	for (char *end = prefix;; *end = '/') {
-		end = strchrnul(end + (*end != '\0'), '/');
-
-		bool last = *end == '\0';
-
-		*end = '\0';
-		if (mkdir(prefix, 0777) < 0 && errno != EEXIST)
-			return error_set(error, -errno, "cannot create the folder %s: %m", prefix);
-		if (last)
-			return 0;
-	}
-}
-
 static int stage_member(struct staged_file *file, const char *folder, const char *name, const void *bytes,
 			size_t size, struct error *error)
 {
@@ -177,7 +159,8 @@ int capture_save(const struct capture *capture, const char *path, struct error *
 	if (!files)
 		return error_set(error, -ENOMEM, "out of memory");
 
-	int result = make_folders(path, error) ?: stage_meta(&files[axis_count], path, capture->meta, error);
+	int result = directory_make(path, ACCESSPERMS, error)
+			     ?: stage_meta(&files[axis_count], path, capture->meta, error);
 
 	for (size_t i = 0; i < axis_count && result == 0; i++)
 		result = stage_axis(&files[i], path, &capture->axes.items[i], error);

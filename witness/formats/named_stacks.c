@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "witness/formats/batches.h"
+
 /* The name ids of every location of one profile, outermost first. */
 struct frames {
 	vec_of(uint32_t) by_function;
@@ -103,6 +105,7 @@ static int add_sample(struct named_stacks *stacks, struct frames *frames, const 
 		      size_t id, const int *column_of_type)
 {
 	const int64_t *values = profile_values(profile, id);
+	int batch = stacks->by_batch ? batches_index(profile, profile_sample(profile, id)->labels) : 0;
 	int row = -1;
 
 	for (size_t type = 0; type < profile->type_count; type++) {
@@ -113,7 +116,7 @@ static int add_sample(struct named_stacks *stacks, struct frames *frames, const 
 		if (row < 0)
 			return row;
 
-		int64_t *sum = &stacks->values.items[row * stacks->columns + column_of_type[type]];
+		int64_t *sum = &stacks->values.items[row * stacks->columns + column_of_type[type] + batch];
 
 		if (__builtin_add_overflow(*sum, values[type], sum))
 			return -EOVERFLOW;

@@ -5,9 +5,10 @@
 
 #define COLUMN_UNUSED (-1)
 
-/* Set `columns`, perhaps `rename`, and leave the rest zero. */
+/* Set `columns`, perhaps `by_batch` and `rename`, and leave the rest zero. */
 struct named_stacks {
 	size_t columns;
+	bool by_batch; /* each type takes BATCH_COUNT columns; needs batches_split() */
 	/* Writes the name under which a function is counted, and returns its length. */
 	size_t (*rename)(char *out, size_t size, const char *name);
 	struct intern names;

@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "witness/store/directory.h"
+#include "witness/formats/directory.h"
 
 #define BUSY_TIMEOUT_MS 10000
 
@@ -93,7 +93,7 @@ int database_open(const char *directory, const struct database_format *format, s
 {
 	auto_release(sqlite3_closep) sqlite3 *db = NULL;
 	auto_free char *path = NULL;
-	int result = directory_make_private(directory, error);
+	int result = directory_make(directory, S_IRWXU, error);
 
 	if (result < 0)
 		return result;

@@ -67,6 +67,8 @@ export class Explorer {
 		const { profile } = this;
 		const on = side => `${formatShare(profile.share(cost, side))} (${formatValue(cost[side], profile[side].unit)})`;
 
+		if (!profile.rows.length)
+			return 'none seen';
 		return profile.base ? `${on('base')} → ${on('head')}, ${formatChange(profile.change(cost))} points` : on('head');
 	}
 

@@ -1,4 +1,4 @@
-#include "ptop/monitor/policy.h"
+#include "common/policy.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -20,8 +20,10 @@ static const char *how_caller_controls(const char *path)
 	return NULL;
 }
 
-static int check_out_of_reach(const char *path, const char *resolved, struct error *error)
+int policy_check_place(const char *path, const char *resolved, struct error *error)
 {
+	if (caller_is_root())
+		return 0;
 	if (!starts_with(resolved, "/etc/"))
 		return error_set(error, -EPERM,
 				 "%s: the allowlist must be a file under /etc, unless root runs the capture",
@@ -50,7 +52,7 @@ int policy_load(const char *path, struct allowlist **ret, struct error *error)
 
 	if (!realpath(path, resolved))
 		return error_set(error, -errno, "%s: cannot read the allowlist: %m", path);
-	if (!caller_is_root() && check_out_of_reach(path, resolved, error) < 0)
+	if (policy_check_place(path, resolved, error) < 0)
 		return -EPERM;
 
 	/* With no capability raised: a parse error quotes the file, which the caller must be able to read

@@ -1,4 +1,4 @@
-#include "witness/store/directory.h"
+#include "witness/formats/directory.h"
 
 #include <libgen.h>
 #include <sys/stat.h>
@@ -23,7 +23,7 @@ int directory_check_writable(const char *path, struct error *error)
 	return error_set(error, -errno, "cannot write to %s: %m", path);
 }
 
-int directory_make_private(const char *path, struct error *error)
+int directory_make(const char *path, mode_t mode, struct error *error)
 {
 	auto_free char *copy = strdup(path);
 
@@ -33,7 +33,7 @@ int directory_make_private(const char *path, struct error *error)
 		if (path[end] && path[end] != '/')
 			continue;
 		copy[end] = '\0';
-		if (mkdir(copy, S_IRWXU) < 0 && errno != EEXIST)
+		if (mkdir(copy, mode) < 0 && errno != EEXIST)
 			return error_set(error, -errno, "cannot create %s: %m", copy);
 		copy[end] = path[end];
 	}
