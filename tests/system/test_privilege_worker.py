@@ -39,6 +39,19 @@ def test_for_the_callers_own_process_the_monitor_cannot_read_past_permissions(ho
     assert capabilities(monitor)[0] == THE_FIVE & ~DAC_READ_SEARCH
 
 
+@pytest.mark.parametrize("own", [False, True])
+def test_with_every_axis_on_each_thread_of_the_monitor_is_as_bound_as_the_first(host, own):
+    service = host.start_service("ready", "idle", **({"user": AGENT} if own else {}))
+    conversation = host.open_window(kind="pid", pid=service.pid, axes=wire.ALL_AXES)
+    threads = os.listdir(f"/proc/{conversation.process.pid}/task")
+    at_rest = [THE_FIVE & ~DAC_READ_SEARCH if own else THE_FIVE, 0, 0, 0]
+    assert len(threads) > 1
+    # A thread raises capabilities for the moment in which it attaches a probe.
+    for thread in threads:
+        eventually(lambda: capabilities(thread) == at_rest)
+    assert capabilities(conversation.worker_pid) == [0, 0, 0, 0]
+
+
 def test_the_worker_holds_only_the_ring_its_sockets_and_read_only_binaries(host):
     host.start_service("ready", "idle")
     worker = host.open_window().worker_pid

@@ -15,16 +15,17 @@ KINDS = {"workload": 0, "pid": 1, "command": 2}
 ENDINGS = ["on_time", "stopped", "exited", "exec"]
 VERSION = 1
 PROTOCOL_FD = 3
-CPU_AXIS = 1
+CPU_AXIS, ALL_AXES = 1, 511
 
 
 def string(text):
     return struct.pack("<I", len(text.encode())) + text.encode()
 
 
-def capture_request(kind="pid", pid=0, workload="", allowlist="", warmup_ms=0, duration_ms=300, hz=997):
+def capture_request(kind="pid", pid=0, workload="", allowlist="", warmup_ms=0, duration_ms=300, hz=997,
+                    axes=CPU_AXIS):
     return (struct.pack("<BBII", VERSION, CAPTURE, KINDS[kind], pid) + string(workload) + string(allowlist)
-            + struct.pack("<IIIII", warmup_ms, duration_ms, hz, CPU_AXIS, 10000))
+            + struct.pack("<IIIII", warmup_ms, duration_ms, hz, axes, 10000))
 
 
 class Conversation:
