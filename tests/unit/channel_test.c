@@ -42,7 +42,7 @@ static struct packet sound_packet(enum channel_type type)
 	packet.size = recv(ends[1], packet.bytes, sizeof(packet.bytes), MSG_PEEK);
 	if (channel_receive(ends[1], ANY_TYPE, &message, &fd) < 0)
 		packet.fd = STDERR_FILENO;
-	ck_assert_mem_eq(&message, &examples[type], sizeof(message));
+	ck_assert(memcmp((void *)&message, (const void *)&examples[type], sizeof(message)) == 0);
 	return packet;
 }
 

@@ -26,17 +26,14 @@ static int find_part(const struct capture *capture, enum axis axis, const struct
 
 static int add_samples(struct profile *wall, const struct profile *part, const uint32_t *copies)
 {
-	auto_buffer struct buffer room = {};
 	int result = 0;
 
 	for (size_t id = 0; result >= 0 && id < profile_sample_count(part); id++) {
 		const struct profile_sample *sample = profile_sample(part, id);
+		auto_free uint32_t *stack = calloc(sample->depth + 1, sizeof(*stack));
 
-		if (vec_reserve(&room, (sample->depth + 1) * sizeof(uint32_t)) < 0)
+		if (!stack)
 			return -ENOMEM;
-
-		uint32_t *stack = (uint32_t *)room.items;
-
 		for (size_t i = 0; i < sample->depth; i++)
 			stack[i] = copies[sample->locations[i]];
 		result = profile_add_sample(wall, stack, sample->depth, PROFILE_NO_LABELS,
