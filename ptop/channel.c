@@ -56,6 +56,12 @@ static void allocator_fields(struct wire *wire, struct allocator *allocator)
 	}
 }
 
+static void memory_fields(struct wire *wire, struct memory_answer *answer)
+{
+	wire_u32(wire, &answer->pid, INT32_MAX);
+	wire_u32(wire, &answer->error, UINT8_MAX);
+}
+
 static void message_fields(struct wire *wire, uint32_t type, void *body)
 {
 	switch (type) {
@@ -74,6 +80,9 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 		return allocator_fields(wire, body);
 	case CHANNEL_GO_PROCESS:
 		return wire_u32(wire, body, INT32_MAX);
+	case CHANNEL_MEMORY:
+	case CHANNEL_NO_MEMORY:
+		return memory_fields(wire, body);
 	case CHANNEL_AXIS:
 		return protocol_axis_fields(wire, body);
 	case CHANNEL_FINISH:
@@ -85,7 +94,8 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 
 static const struct wire_protocol protocol = {
 	.type_count = CHANNEL_TYPE_COUNT,
-	.types_with_fd = WIRE_BIT(CHANNEL_RING) | WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_SIDE_FILE),
+	.types_with_fd = WIRE_BIT(CHANNEL_RING) | WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_SIDE_FILE) |
+			 WIRE_BIT(CHANNEL_MEMORY),
 	.fields = message_fields,
 };
 

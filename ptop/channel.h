@@ -18,12 +18,16 @@ enum channel_type {
 	CHANNEL_NO_SIDE_FILE,
 	CHANNEL_SURVEY, /* answer READY once every file so far has been searched for an allocator */
 	CHANNEL_AXIS,	/* what the monitor knows of an axis that was asked for; the worker adds the rest */
+	CHANNEL_MEMORY, /* answers GO_PROCESS when RUNTIME_AXES are wanted, with a read-only /proc/PID/mem */
+	CHANNEL_NO_MEMORY,
+	CHANNEL_WINDOW_OPENS, /* answer READY */
+	CHANNEL_WINDOW_CLOSES,
 	CHANNEL_FINISH,
 	/* To the monitor. */
 	CHANNEL_READY, /* the sandbox is up */
 	CHANNEL_SYNC,
 	CHANNEL_OPEN,
-	CHANNEL_ALLOCATOR, /* these two are news, and get no answer */
+	CHANNEL_ALLOCATOR, /* these two are news, and the worker does not wait */
 	CHANNEL_GO_PROCESS,
 	CHANNEL_FAILED,
 	CHANNEL_TYPE_COUNT,
@@ -63,6 +67,13 @@ struct window_totals {
 	uint64_t start_unix_ns, duration_ns;
 };
 
+/* The axes of which a runtime may keep its own records. */
+#define RUNTIME_AXES (AXIS_BIT(AXIS_ALLOC) | AXIS_BIT(AXIS_INUSE) | AXIS_BIT(AXIS_LOCK))
+
+struct memory_answer {
+	uint32_t pid, error;
+};
+
 #define ALLOCATOR_FUNCTIONS_MAX 24
 
 /* Where a file's allocation functions start. The monitor never looks for a name in a target's file. */
@@ -82,6 +93,7 @@ union channel_message {
 	struct allocator allocator;
 	struct ring_settings ring;
 	uint32_t pid; /* GO_PROCESS */
+	struct memory_answer memory;
 	struct axis_report axis;
 	struct window_totals finish;
 	struct error failure;

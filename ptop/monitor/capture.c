@@ -62,7 +62,9 @@ static int serve_worker(struct session *session, enum awaiting awaiting)
 		return 0;
 	case CHANNEL_GO_PROCESS:
 		probes_mark_go(session->probes, message.pid);
-		return 0;
+		return session->request->axes & RUNTIME_AXES
+			       ? follower_lend_memory(&session->follower, message.pid)
+			       : 0;
 	}
 	return MIN(type, 1);
 }
@@ -196,6 +198,8 @@ static int measure(struct session *session, struct window_report *window, struct
 	governor_prepare(&session->governor, session->probes, session->request);
 	if (require_a_probe(session) < 0)
 		return -ENOENT;
+	if (tell_worker(session, CHANNEL_WINDOW_OPENS, NULL) < 0 || await_worker(session, AWAITING_READY) < 0)
+		return -EIO;
 	gauges_start(&session->gauges, session->probes);
 	governor_start(&session->governor, session->worker->pid);
 	window->start_unix_ns = clock_ns(CLOCK_REALTIME);
@@ -205,6 +209,8 @@ static int measure(struct session *session, struct window_report *window, struct
 
 	window->duration_ns = clock_ns(CLOCK_MONOTONIC) - session->governor.started_ns;
 	window->ending = ending;
+	if (ending >= 0)
+		ending = tell_worker(session, CHANNEL_WINDOW_CLOSES, NULL);
 	governor_stop(&session->governor);
 	*gauges = gauges_finish(&session->gauges);
 	governor_join(&session->governor);

@@ -273,3 +273,27 @@ int follower_catch_up(struct follower *follower, uint64_t *time_ns)
 
 	return result == 0 && events_were_lost(follower->events) ? start_afresh(follower, *time_ns) : result;
 }
+
+/*
+ * The process may have run exec just before its memory was opened, and the probes rule on that only later.
+ * But the kernel reports an exec before it lets the new memory be opened, so catching up afterwards shows it.
+ */
+int follower_lend_memory(struct follower *follower, pid_t pid)
+{
+	auto_close int thread_fd = open_member(follower, pid);
+	auto_close int memory_fd = thread_fd < 0 ? thread_fd : process_open_memory(thread_fd);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int result = follower_catch_up(follower, &now_ns);
+	const struct followed *followed = find_member(follower, pid);
+	struct memory_answer answer = { pid, -MIN(memory_fd, 0) };
+	struct member member;
+
+	/* Until its first exec, a command is a copy of witness. */
+	if (!followed || followed->in_exec || !probes_find_member(follower->probes, pid, &member) ||
+	    !member.counted)
+		answer.error = ESRCH;
+	return result
+		       ?: child_send(follower->files.worker,
+				     answer.error ? CHANNEL_NO_MEMORY : CHANNEL_MEMORY, &answer,
+				     answer.error ? -1 : memory_fd, follower->error);
+}

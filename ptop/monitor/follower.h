@@ -34,3 +34,6 @@ int follower_enlist(struct follower *follower, const struct target *target);
 
 /* Passes on all that has happened, as events_drain() does. */
 int follower_catch_up(struct follower *follower, uint64_t *time_ns);
+
+/* Sends the worker a member's memory, or the reason why not. */
+int follower_lend_memory(struct follower *follower, pid_t pid);

@@ -215,6 +215,14 @@ int process_descriptor_count(int thread_fd)
 	return folder ? count : -ESRCH;
 }
 
+int process_open_memory(int thread_fd)
+{
+	with_capabilities(CAPS_TO_INSPECT);
+	int fd = openat(thread_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 ? fd : errno == ENOENT ? -ESRCH : -errno;
+}
+
 void process_strip_deleted(char *path)
 {
 	if (ends_with(path, DELETED_MARK))

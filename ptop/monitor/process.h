@@ -58,6 +58,8 @@ int process_read(int process_fd, const char *name, struct buffer *out);
 int process_resident_bytes(int thread_fd, uint64_t *ret);
 int process_descriptor_count(int thread_fd);
 int process_executable(int thread_fd, char path[PATH_MAX], struct stat *ret);
+/* Read-only, and bound to the address space that the process has now. */
+int process_open_memory(int thread_fd);
 /* Calls back for each executable mapping, until that returns other than 0, which is then the result. */
 int process_each_code_mapping(int thread_fd,
 			      int (*visit)(void *context, const struct process_mapping *mapping),

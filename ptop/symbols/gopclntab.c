@@ -16,6 +16,10 @@
 #define FUNCTION_DATA_INLINE_TREE 3
 #define NONE UINT32_MAX
 
+/* The linker puts the runtime first, and it has about 2,000 functions. */
+#define RUNTIME_FUNCTIONS_MAX 8192
+#define RUNTIME_NAME_SIZE 48
+
 #define PC_STEP_SIZE_MAX 10
 #define PC_STEPS_MAX 1000000
 
@@ -239,6 +243,46 @@ static int inlined_call_at(struct gopclntab *table, const struct go_function *fu
 	ret->caller_pc = reader_u32(&in);
 	ret->start_line = module->has_start_lines ? reader_u32(&in) : 0;
 	return in.failed ? -EBADMSG : 0;
+}
+
+int gopclntab_inliner(struct gopclntab *table, uint64_t address, uint64_t *ret)
+{
+	struct go_function function;
+	struct inlined_call call;
+	int status =
+		find_function(table, address, &function) ?: inlined_call_at(table, &function, address, &call);
+
+	if (status == 0)
+		*ret = function.entry + call.caller_pc;
+	return status;
+}
+
+void gopclntab_find_runtime(struct gopclntab *table, const char *const *names, size_t count,
+			    struct go_code *found)
+{
+	const struct go_module *module = &table->module;
+	struct go_function function;
+	char name[RUNTIME_NAME_SIZE];
+
+	memset(found, 0, count * sizeof(*found));
+	for (uint64_t i = 0; i < MIN(module->function_count, RUNTIME_FUNCTIONS_MAX); i++) {
+		struct reader in = peek(table, &module->functions, i * ENTRY_SIZE);
+		uint32_t entry = reader_u32(&in), at = reader_u32(&in), next_entry = reader_u32(&in);
+
+		if (in.failed || read_function(table, entry, at, &function) < 0 ||
+		    !string_at(table, &module->names, function.name, name, sizeof(name)))
+			continue;
+		for (size_t k = 0; k < count; k++)
+			if (!found[k].size && equals(name, names[k]))
+				found[k] = (struct go_code){ function.entry,
+							     elf_file_offset_of(table->file, function.entry),
+							     next_entry - entry };
+	}
+}
+
+bool gopclntab_is_since_1_20(const struct gopclntab *table)
+{
+	return table->module.has_start_lines;
 }
 
 static int symbolize_site(struct gopclntab *table, struct lookup *lookup, struct site *site)

@@ -24,5 +24,18 @@ int gopclntab_frame(struct gopclntab *table, uint64_t address, struct go_frame *
  */
 int gopclntab_open(struct elf_file *file, struct gopclntab **ret);
 
+/* The address that stands for the call whose body was inlined at `address`. -ENOENT where none was. */
+int gopclntab_inliner(struct gopclntab *table, uint64_t address, uint64_t *ret);
+
+struct go_code {
+	uint64_t address, file_offset, size;
+};
+
+/* Finds functions of the runtime by name. One that is absent gets the size 0. */
+void gopclntab_find_runtime(struct gopclntab *table, const char *const *names, size_t count,
+			    struct go_code *found);
+
+bool gopclntab_is_since_1_20(const struct gopclntab *table);
+
 /* Settles the sites that are Go code. */
 void gopclntab_symbolize(struct gopclntab *table, struct lookup *lookup);

@@ -145,4 +145,22 @@ bool arch_probe_is_stepped(const uint8_t code[2])
 	return !is_push && !is_jump;
 }
 
+/* A mov or lea, relative to the next instruction. */
+bool arch_go_variable(const uint8_t *code, size_t size, uint64_t pc, uint64_t *ret_address)
+{
+	int32_t distance;
+
+	if (size < 3 + sizeof(distance) || (code[0] & 0xfb) != 0x48 || (code[1] != 0x8b && code[1] != 0x8d) ||
+	    (code[2] & 0xc7) != 0x05)
+		return false;
+	memcpy(&distance, code + 3, sizeof(distance));
+	*ret_address = pc + 3 + sizeof(distance) + distance;
+	return true;
+}
+
+uint64_t arch_go_ticks(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
 #endif

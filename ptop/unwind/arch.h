@@ -66,3 +66,9 @@ bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX]);
 
 /* Whether the kernel must single-step this instruction when a uprobe is on it. */
 bool arch_probe_is_stepped(const uint8_t code[2]);
+
+/* Whether the instruction at `pc` loads a 64-bit global as Go's compiler would, or its address, and which. */
+bool arch_go_variable(const uint8_t *code, size_t size, uint64_t pc, uint64_t *ret_address);
+
+/* The clock by which Go's runtime times contention. */
+uint64_t arch_go_ticks(void);

@@ -172,7 +172,7 @@ static uint64_t count_samples(const struct ledger *ledger, enum axis axis)
 	uint64_t samples = 0;
 
 	for (size_t id = 0; id < ledger->totals.count; id++)
-		if (ledger_cell(ledger, id)->axis == axis)
+		if (ledger_cell(ledger, id)->axis == axis && !ledger->totals.items[id].is_from_runtime)
 			samples += ledger->totals.items[id].samples;
 	return samples;
 }
@@ -188,7 +188,7 @@ static int add_cells(struct builder *builder, struct axis_report *report)
 		const struct cell *cell = ledger_cell(ledger, id);
 		const struct cell_totals *totals = &ledger->totals.items[id];
 
-		if (cell->axis != booked_as)
+		if (cell->axis != booked_as || totals->is_from_runtime)
 			continue;
 
 		int kind = build_stack(builder, cell)
@@ -212,6 +212,26 @@ static int add_cells(struct builder *builder, struct axis_report *report)
 	return 0;
 }
 
+static int add_runtime_cells(struct builder *builder, struct axis_report *report)
+{
+	const struct ledger *ledger = builder->ledger;
+
+	for (size_t id = 0; id < ledger->totals.count; id++) {
+		const struct cell *cell = ledger_cell(ledger, id);
+		const struct cell_totals *totals = &ledger->totals.items[id];
+
+		if (cell->axis != report->axis || !totals->is_from_runtime)
+			continue;
+		if (build_stack(builder, cell) < 0 || add_sample(builder, cell, totals->values, 1) < 0)
+			return -ENOMEM;
+		report->samples += totals->samples;
+		report->effective_samples += totals->samples;
+		if (stacks_is_truncated(&ledger->stacks, cell->stacks.user))
+			report->truncated += totals->samples;
+	}
+	return 0;
+}
+
 int axis_profile_build(const struct ledger *ledger, const struct named_sites *names,
 		       const struct window_totals *window, struct axis_report *report, struct profile **ret)
 {
@@ -225,7 +245,8 @@ int axis_profile_build(const struct ledger *ledger, const struct named_sites *na
 	    describe(builder.profile, report->axis, ledger->period_ns, window) < 0 ||
 	    (intern_count(&names->profile->mappings) &&
 	     profile_copy_mapping(builder.profile, names->profile, 0) < 0) ||
-	    add_cells(&builder, report) < 0)
+	    (!(ledger->runtime_only_axes & AXIS_BIT(report->axis)) && add_cells(&builder, report) < 0) ||
+	    add_runtime_cells(&builder, report) < 0)
 		return -ENOMEM;
 	*ret = take_pointer(builder.profile);
 	return 0;

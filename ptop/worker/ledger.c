@@ -27,8 +27,9 @@ uint64_t ledger_effective_samples(const struct ledger *ledger, enum axis axis)
 	return sums->sum_of_squares > 0 ? sums->sum * sums->sum / sums->sum_of_squares + 0.5 : 0;
 }
 
-int ledger_book(struct ledger *ledger, const struct cell *cell, uint32_t draw,
-		const double values[AXIS_VALUES_MAX])
+/* Returns the cell's number. */
+static int add_to_cell(struct ledger *ledger, const struct cell *cell, uint64_t samples,
+		       const double each[AXIS_VALUES_MAX])
 {
 	int id = intern_add(&ledger->cells, cell, sizeof(*cell));
 
@@ -36,8 +37,26 @@ int ledger_book(struct ledger *ledger, const struct cell *cell, uint32_t draw,
 	    ((size_t)id == ledger->totals.count && vec_push(&ledger->totals, (struct cell_totals){}) < 0))
 		return -ENOMEM;
 	for (size_t i = 0; i < AXIS_VALUES_MAX; i++)
-		ledger->totals.items[id].values[i] += values[i];
-	ledger->totals.items[id].samples++;
+		ledger->totals.items[id].values[i] += samples * each[i];
+	ledger->totals.items[id].samples += samples;
+	return id;
+}
+
+int ledger_book_from_runtime(struct ledger *ledger, const struct cell *cell, uint64_t samples,
+			     const double each[AXIS_VALUES_MAX])
+{
+	int id = add_to_cell(ledger, cell, samples, each);
+
+	if (id >= 0)
+		ledger->totals.items[id].is_from_runtime = true;
+	return MIN(id, 0);
+}
+
+int ledger_book(struct ledger *ledger, const struct cell *cell, uint32_t draw,
+		const double values[AXIS_VALUES_MAX])
+{
+	if (add_to_cell(ledger, cell, 1, values) < 0)
+		return -ENOMEM;
 	if (values[0])
 		add_to_draw(&ledger->draws[cell->axis], draw, values[0]);
 	return 0;

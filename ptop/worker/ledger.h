@@ -19,6 +19,7 @@ struct cell_totals {
 	double values[AXIS_VALUES_MAX]; /* in the order of the axis's sample types; those of cpu count samples
 					 */
 	uint64_t samples;
+	bool is_from_runtime; /* no probe took them, so they are independent and none was lost */
 };
 
 /* For Kish's effective sample size, with all the samples of one draw as one. */
@@ -37,6 +38,7 @@ struct token_holder {
 struct ledger {
 	struct stacks stacks;
 	uint32_t axes;
+	uint32_t runtime_only_axes; /* where the probes' samples are to be left out */
 	uint64_t period_ns;
 	struct intern cells, tokens;
 	vec_of(struct cell_totals) totals;
@@ -51,6 +53,10 @@ int ledger_add_sequel(struct ledger *ledger, const struct sample_record *record)
 /* Adds one sample's values to a cell. `draw` is 0 for a sample that is independent of the others. */
 int ledger_book(struct ledger *ledger, const struct cell *cell, uint32_t draw,
 		const double values[AXIS_VALUES_MAX]);
+
+/* Adds samples that a runtime took itself, each with these values. */
+int ledger_book_from_runtime(struct ledger *ledger, const struct cell *cell, uint64_t samples,
+			     const double each[AXIS_VALUES_MAX]);
 
 /* Books the blocks that were never freed. */
 int ledger_close(struct ledger *ledger);

@@ -3,6 +3,7 @@
 #include <bpf/libbpf.h>
 #include <poll.h>
 
+#include "ptop/runtimes/go_coverage.h"
 #include "ptop/worker/output.h"
 #include "ptop/worker/sandbox.h"
 #include "ptop/worker/survey.h"
@@ -11,9 +12,11 @@
 #define BATCH_MS 250
 
 #define HEAP_AXES (AXIS_BIT(AXIS_ALLOC) | AXIS_BIT(AXIS_INUSE))
-#define NEWS                                                                                  \
-	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) | \
-	 WIRE_BIT(CHANNEL_SURVEY) | WIRE_BIT(CHANNEL_AXIS) | WIRE_BIT(CHANNEL_FINISH))
+#define NEWS                                                                                              \
+	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) |             \
+	 WIRE_BIT(CHANNEL_SURVEY) | WIRE_BIT(CHANNEL_AXIS) | WIRE_BIT(CHANNEL_MEMORY) |                   \
+	 WIRE_BIT(CHANNEL_NO_MEMORY) | WIRE_BIT(CHANNEL_WINDOW_OPENS) | WIRE_BIT(CHANNEL_WINDOW_CLOSES) | \
+	 WIRE_BIT(CHANNEL_FINISH))
 
 struct worker {
 	int socket, ring_fd;
@@ -23,7 +26,7 @@ struct worker {
 	struct sites sites;
 	struct ledger ledger;
 	struct axis_report reports[AXIS_COUNT];
-	bool saw_go;
+	struct go_records go;
 	uint64_t synced_ns, newest_change_ns;
 	bool window_closed;
 	struct window_totals totals;
@@ -45,18 +48,20 @@ static int survey(struct worker *worker, const struct space_change *change)
 {
 	bool is_program = change->kind == SPACE_MAPPED_PROGRAM;
 
+	if (change->kind == SPACE_CLEARED)
+		go_records_see_end(&worker->go, change);
 	if (change->file >= worker->binaries.files.count || worker->ledger.axes == AXIS_BIT(AXIS_CPU) ||
 	    !(is_program || (change->kind == SPACE_MAPPED &&
 			     survey_may_hold_allocator(worker->binaries.files.items[change->file]->path))))
 		return 0;
 
 	struct binary *binary = binaries_get(&worker->binaries, change->file);
+	int is_go = is_program ? go_records_see_program(&worker->go, change, binary) : 0;
 
-	if (!binary->module)
-		return 0;
-	if (!is_program || !module_gopclntab(binary->module))
+	if (is_go < 0 || !binary->module)
+		return is_go;
+	if (!is_go)
 		return report_allocator(worker, binary);
-	worker->saw_go = true;
 	return channel_send(worker->socket, CHANNEL_GO_PROCESS, &change->pid, -1);
 }
 
@@ -76,6 +81,15 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 		return spaces_queue(&worker->spaces, &message.change) ?: survey(worker, &message.change) ?: type;
 	case CHANNEL_SURVEY:
 		return channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
+	case CHANNEL_MEMORY:
+	case CHANNEL_NO_MEMORY:
+		return go_records_take_memory(&worker->go, message.memory.pid, take_fd(&fd),
+					      message.memory.error)
+			       ?: type;
+	case CHANNEL_WINDOW_OPENS:
+		return go_records_open_window(&worker->go) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
+	case CHANNEL_WINDOW_CLOSES:
+		return go_records_close_window(&worker->go) ?: type;
 	case CHANNEL_AXIS:
 		worker->reports[message.axis.axis] = message.axis;
 		break;
@@ -163,11 +177,11 @@ static int collect(struct worker *worker)
 
 		/* The ring is readable from its first sample on, but the probes wake us only when it fills
 		 * up. */
-		poll(watched, ARRAY_SIZE(watched), BATCH_MS);
+		poll(watched, ARRAY_SIZE(watched), go_records_wait_ms(&worker->go, BATCH_MS));
 		if (watched[0].revents)
 			result = receive(worker, 0, &no_fd);
 		if (result >= 0)
-			result = take_batch(worker);
+			result = take_batch(worker) ?: go_records_poll(&worker->go);
 	}
 	return result < 0 ? result : take_batch(worker);
 }
@@ -202,6 +216,7 @@ int worker_main(int socket, struct error *error)
 		.binaries = { .open_side_file = open_side_file, .context = &worker },
 		.sites.binaries = &worker.binaries,
 		.ledger.stacks.sites = &worker.sites,
+		.go.reader = { &worker.ledger, &worker.spaces, { &worker.ledger.stacks } },
 	};
 	int result = confine(&worker, error);
 
@@ -212,13 +227,6 @@ int worker_main(int socket, struct error *error)
 		return error_set(error, result, "ptop's worker cannot read its samples: %s",
 				 strerror(-result));
 	ring_buffer__free(worker.ring);
-	if (worker.saw_go) {
-		axis_degrade(&worker.reports[AXIS_LOCK], AXIS_UNAVAILABLE,
-			     "goroutines wait for a lock without parking a thread");
-		axis_degrade(&worker.reports[AXIS_ALLOC], AXIS_UNAVAILABLE,
-			     "Go does not allocate through malloc");
-		axis_degrade(&worker.reports[AXIS_INUSE], AXIS_UNAVAILABLE,
-			     "Go does not allocate through malloc");
-	}
+	go_coverage_judge(&worker.go, worker.reports);
 	return output_send(PROTOCOL_FD, &worker.ledger, &worker.totals, worker.reports, error);
 }
