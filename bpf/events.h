@@ -7,6 +7,7 @@
 
 /* The tracepoints that stay attached cost about this, on any process. Each comes with far dearer work. */
 #define STEADY_HIT_COST_NS 60
+#define SIGKILL 9
 
 __u64 steady_cost_ns;
 
@@ -15,7 +16,8 @@ int on_signal(__u64 *arguments)
 {
 	struct sample_record header = { .source = SOURCE_SIGNAL, .detail = arguments[0] };
 
-	if (gate_admits(LANE_SIGNAL, gates[LANE_SIGNAL].hit_cost_ns, &header) &&
+	/* A process that exits ends its other threads with SIGKILL. */
+	if (header.detail != SIGKILL && gate_admits(LANE_SIGNAL, gates[LANE_SIGNAL].hit_cost_ns, &header) &&
 	    (header.weight = thin(SOURCE_SIGNAL, header.weight)))
 		submit_snapshot(NULL, NULL, &header);
 	return 0;

@@ -77,7 +77,17 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
+};
+
 struct task_struct {
+	struct uprobe_task *utask;
 	struct thread_info thread_info;
 	unsigned int __state;
 	int on_cpu;

@@ -6,6 +6,7 @@
 
 /* One probe can interrupt another, and some can be preempted, so a CPU needs several. */
 #define SCRATCH_SLOTS 4
+#define PROBED_RETURNS_MAX 2
 
 struct scratch {
 	__u64 in_use;
@@ -97,6 +98,21 @@ static __always_inline __u32 put_stack(struct task_struct *other, struct bpf_dyn
 	return end;
 }
 
+/* A return probe takes the place of a return address on the stack. The copy gets the real one back. */
+static __always_inline void undo_return_probes(struct task_struct *task, struct bpf_dynptr *record,
+					       __u32 offset, __u64 address, __u32 size)
+{
+	struct return_instance *probed =
+		bpf_core_field_exists(task->utask) ? task->utask->return_instances : NULL;
+
+	for (int depth = 0; depth < PROBED_RETURNS_MAX && probed; depth++, probed = probed->next) {
+		__u64 return_address = probed->orig_ret_vaddr, place = probed->stack - address;
+
+		if (place < size)
+			bpf_dynptr_write(record, offset + place, &return_address, sizeof(return_address), 0);
+	}
+}
+
 /* Returns whether there is a user context. In exec the registers are the old program's, but not the memory.
  */
 static __always_inline bool read_user_snapshot(struct task_struct *other, struct user_snapshot *snapshot,
@@ -165,6 +181,8 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 	offset = put_section(&record, offset, SECTION_USER_STATE, state_size, 0);
 	bpf_dynptr_write(&record, offset - state_size, &room->user.state, state_size, 0);
 	offset = put_stack(other, &record, offset, room->user.current.low, current_size);
+	undo_return_probes(other ?: bpf_get_current_task_btf(), &record, offset - current_size,
+			   room->user.current.low, current_size);
 	put_stack(other, &record, offset, room->user.earlier.low, earlier_size);
 	if (other && (is_on_cpu(other) || switch_count(other) != switches)) {
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);

@@ -25,6 +25,13 @@ double budget_allowance(const struct budget *budget, enum lane_id lane)
 	return level * shares[lane];
 }
 
+double budget_fit_slot(const struct budget *budget, uint64_t from_ns, double wished_ns)
+{
+	double left_ns = (double)budget->end_ns - from_ns;
+
+	return left_ns > NS_PER_MS && left_ns < 1.5 * wished_ns ? left_ns : wished_ns;
+}
+
 bool budget_sleep_until(struct budget *budget, uint64_t deadline_ns)
 {
 	struct timespec deadline = { deadline_ns / NS_PER_SEC, deadline_ns % NS_PER_SEC };

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Following blocks probes the return and the free as well as the call, and the heap has only part of the
- * budget. */
-#define FOLLOWING_COST_FACTOR 6
+#define ADVICE_MARGIN 1.5
+/* However much the other lanes want, they leave the heap this part. */
+#define HEAP_SHARE_MIN 0.25
 /* A new process runs about this long, on average, before the heap lane finds it. */
 #define UNPROBED_START_NS (50 * NS_PER_MS)
 #define UNPROBED_SHARE_MAX 0.05
@@ -59,11 +59,28 @@ static void judge_probes(const struct governor *governor, struct axis_report *re
 		report->state = AXIS_UNAVAILABLE;
 }
 
+/* Following blocks probes the return and the free as well as the call. */
+static double percent_to_follow_blocks(const struct governor *governor)
+{
+	const struct probes_bpf__bss *shared = governor->probes->shared;
+	double call_ns = shared->gates[LANE_HEAP].hit_cost_ns, others = 0;
+
+	for (size_t i = 0; i < governor->heap.allocator_count; i++)
+		if (governor->heap.allocators[i].found.functions[0].is_stepped)
+			call_ns = shared->stepped_cost_ns;
+	for (size_t id = 0; id < LANE_COUNT; id++)
+		others += id == LANE_HEAP ? 0 : governor->budget.demands[id];
+
+	double own = governor->budget.demands[LANE_HEAP] *
+		     (call_ns + shared->return_cost_ns + shared->stepped_cost_ns) / MAX(call_ns, 1);
+
+	return ceil(100 * ADVICE_MARGIN * MIN(own + others, own / HEAP_SHARE_MIN) / governor->cores);
+}
+
 static void judge_inuse(const struct governor *governor, struct axis_report *report)
 {
 	const struct probes_bpf__bss *shared = governor->probes->shared;
-	double percent =
-		ceil(100 * FOLLOWING_COST_FACTOR * governor->budget.demands[LANE_HEAP] / governor->cores);
+	double percent = percent_to_follow_blocks(governor);
 
 	if (governor->heap.why_not_following)
 		axis_degrade(report, AXIS_UNAVAILABLE, "%s", governor->heap.why_not_following);

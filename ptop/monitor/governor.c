@@ -84,6 +84,7 @@ void governor_start(struct governor *governor, pid_t worker)
 	clock_getcpuclockid(worker, &governor->worker_clock);
 	governor->own_cpu_at_start_ns = own_cpu_ns(governor);
 	governor->followed_blocks = shared->following_blocks;
+	governor->budget.end_ns = clock_ns(CLOCK_MONOTONIC) + governor->request->duration_ms * NS_PER_MS;
 	counters_switch(&governor->timers, true);
 	for (size_t id = 0; id < LANE_COUNT; id++) {
 		struct lane *lane = &governor->lanes[id];

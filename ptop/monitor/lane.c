@@ -212,17 +212,19 @@ static bool burst(struct pace *pace)
 {
 	struct lane *lane = pace->lane;
 	double due = allowance(pace), rate = MAX(due + pace->credit / lane->budget->horizon_ns, due / 2);
-	double slot_ns = MIN(MAX(pace->fixed_cost / (SWITCHING_SHARE * rate), SLOT_MIN_NS), SLOT_MAX_NS) *
-			 (0.75 + random_fraction() / 2);
+	double wished_ns = MIN(MAX(pace->fixed_cost / (SWITCHING_SHARE * rate), SLOT_MIN_NS), SLOT_MAX_NS);
+	uint64_t from_ns = MAX(now_ns(), pace->accounted_ns);
+	double slot_ns = budget_fit_slot(lane->budget, from_ns, wished_ns * (0.75 + random_fraction() / 2));
 	double hit_rate = MAX(pace->rate, pace->last_rate / 2) / MAX(pace->fraction, 1);
 	double width_ns = MIN(MAX((rate * slot_ns - pace->fixed_cost) / MAX(hit_rate, 1e-9), WIDTH_MIN_NS),
 			      MIN(check_ms[lane->id] * NS_PER_MS / 4.0, slot_ns / 2));
-	uint64_t from_ns = MAX(now_ns(), pace->accounted_ns), to_ns = from_ns + slot_ns;
+	uint64_t to_ns = from_ns + slot_ns;
 	double span_ns = to_ns - pace->accounted_ns;
 
 	lane->was_interrupted = true;
 	lane->budget->demands[lane->id] = MAX(pace->rate, due * 2);
-	if (!budget_sleep_until(lane->budget, from_ns + random_fraction() * (slot_ns - width_ns)))
+	if (!budget_sleep_until(lane->budget,
+				from_ns + random_fraction() * MAX(slot_ns - width_ns * pace->stretch, 0)))
 		return false;
 	pace->fraction = lane->control->on(lane, false);
 	pace->accounted_ns = to_ns;

@@ -31,10 +31,12 @@ void *sweeper_run(void *pointer)
 
 	lane_become_punctual();
 	for (;;) {
-		double slot_ns = MIN(MAX(cost_ns / budget_allowance(lane->budget, LANE_SWEEP), shortest_ns),
-				     INTERVAL_MAX_NS);
+		double wished_ns = MIN(MAX(cost_ns / budget_allowance(lane->budget, LANE_SWEEP), shortest_ns),
+				       INTERVAL_MAX_NS);
 		/* Slots that passed while this thread was kept waiting are stood for by the next. */
-		uint64_t from_ns = MAX(accounted_ns, clock_ns(CLOCK_MONOTONIC)), to_ns = from_ns + slot_ns;
+		uint64_t from_ns = MAX(accounted_ns, clock_ns(CLOCK_MONOTONIC));
+		double slot_ns = budget_fit_slot(lane->budget, from_ns, wished_ns);
+		uint64_t to_ns = from_ns + slot_ns;
 
 		if (!budget_sleep_until(lane->budget, from_ns + random_fraction() * slot_ns))
 			return NULL;

@@ -3,13 +3,15 @@
 enum family {
 	GLIBC = 1,
 	MUSL = 2,
-	REPLACEMENT = 4, /* jemalloc, tcmalloc, or a program's own */
+	JEMALLOC = 4, /* or a program's own */
+	TCMALLOC = 8,
+	REPLACEMENT = JEMALLOC | TCMALLOC,
 	ANY = GLIBC | MUSL | REPLACEMENT,
 };
 
 /*
  * A function is left out of a family in which it calls another that is listed: musl's calloc and memalign,
- * and libstdc++'s operator new. Rust calls malloc, or jemalloc under a prefix.
+ * tcmalloc's posix_memalign and libstdc++'s operator new. Rust calls malloc, or jemalloc under a prefix.
  */
 static const struct {
 	const char *name;
@@ -22,7 +24,7 @@ static const struct {
 	{ "aligned_alloc", HEAP_MEMALIGN, ANY },
 	{ "calloc", HEAP_CALLOC, GLIBC | REPLACEMENT },
 	{ "memalign", HEAP_MEMALIGN, GLIBC | REPLACEMENT },
-	{ "posix_memalign", HEAP_POSIX_MEMALIGN, GLIBC | REPLACEMENT },
+	{ "posix_memalign", HEAP_POSIX_MEMALIGN, GLIBC | JEMALLOC },
 	{ "_Znwm", HEAP_NEW, REPLACEMENT },
 	{ "_Znam", HEAP_NEW, REPLACEMENT },
 	{ "_ZnwmRKSt9nothrow_t", HEAP_NEW, REPLACEMENT },
@@ -63,12 +65,14 @@ bool survey_may_hold_allocator(const char *path)
 
 static enum family family_of(const uint64_t *offsets)
 {
-	if (offsets[MARKER_JEMALLOC] || offsets[MARKER_TCMALLOC] || offsets[MARKER_RUST_JEMALLOC])
-		return REPLACEMENT;
+	if (offsets[MARKER_JEMALLOC] || offsets[MARKER_RUST_JEMALLOC])
+		return JEMALLOC;
+	if (offsets[MARKER_TCMALLOC])
+		return TCMALLOC;
 	if (offsets[MARKER_GLIBC])
 		return GLIBC;
 	/* An operator new without a malloc beside it is a wrapper. */
-	return offsets[MARKER_LIBC] ? MUSL : offsets[0] ? REPLACEMENT : 0;
+	return offsets[MARKER_LIBC] ? MUSL : offsets[0] ? JEMALLOC : 0;
 }
 
 static bool is_listed(const struct allocator *allocator, uint64_t file_offset)

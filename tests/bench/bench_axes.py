@@ -4,11 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from paced import paced, program
+from paced import ALLOCATORS, paced, program
 from support import witness_json
 
 SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
-LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
 # A check is a behaviour, a sample type, the leaf or None, and how much of that type one turn makes.
 COOL = ("ask_parent=300 miss_file=40 write_file=100 use_pipe=50 use_unix=50 use_tcp=50 use_udp=50 churn=60 leak=20 "
@@ -55,7 +54,7 @@ def interval(capture, behaviour, sample_type):
 
 def check_case(name, folder):
     jobs, checks = CASES[name]
-    env = {"LD_PRELOAD": str(LIBRARIES / "libjemalloc.so.2")} if "jemalloc" in name else {}
+    env = {"LD_PRELOAD": ALLOCATORS["jemalloc"]} if "jemalloc" in name else {}
     with paced(*jobs.split(), env=env) as target:
         capture = target.capture(folder, seconds=SECONDS)
     print(f"{name}: {capture.meta['overhead']['spent_percent']}% spent")

@@ -24,35 +24,43 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def await_listener(process, port):
-    while process.poll() is None:
-        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
-            return
-        time.sleep(0.02)
-    raise RuntimeError(f"{process.args[0]} ended before it listened")
+@contextlib.contextmanager
+def listening(server, port, folder):
+    with running(*server, ready=False, cwd=folder, stderr=subprocess.DEVNULL) as process:
+        while not accepts(port):
+            assert process.poll() is None, f"{server[0]} ended before it listened"
+            time.sleep(0.02)
+        yield process
+
+
+def accepts(port):
+    with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+        return True
 
 
 @contextlib.contextmanager
 def under_load(server, port, load, folder):
-    with running(*server, ready=False, cwd=folder, stderr=subprocess.DEVNULL) as process:
-        await_listener(process, port)
-        with running(*load, ready=False) as client:
-            yield process.pid
-            assert client.poll() is None, f"{load[0]} ended early"
+    with listening(server, port, folder) as process, running(*load, ready=False) as client:
+        yield process.pid
+        assert client.poll() is None, f"{load[0]} ended early"
 
 
-def wrk(port, scheme="http"):
-    return ("wrk", "--threads", 1, "--connections", 8, "--duration", "1h", f"{scheme}://127.0.0.1:{port}/")
+def wrk(port, scheme="http", duration="1h"):
+    return "wrk", "--threads", 1, "--connections", 8, "--duration", duration, f"{scheme}://127.0.0.1:{port}/"
+
+
+def redis_command(folder, port):
+    """Debian's redis-server is a link to this file, which goes by the name that it is run under."""
+    program = folder / "redis-server"
+    program.symlink_to("/usr/bin/redis-check-rdb")
+    return program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--loglevel", "warning"
 
 
 def redis(folder):
-    """Debian's redis-server is a link to this file, which goes by the name that it is run under."""
-    port, program = free_port(), folder / "redis-server"
-    program.symlink_to("/usr/bin/redis-check-rdb")
-    server = (program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--loglevel", "warning")
+    port = free_port()
     load = ("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-l", "--csv", "-r", 10000, "-P", 4,
             "-t", "set,get,incr,hset,zadd,sadd")
-    return under_load(server, port, load, folder)
+    return under_load(redis_command(folder, port), port, load, folder)
 
 
 def debian_nginx():
@@ -80,7 +88,10 @@ def python(folder):
     return under_load(("/usr/bin/python3", FIXTURES / "cpu/servers/server.py", port), port, wrk(port), folder)
 
 
+def go_command(port):
+    return build("go-server", "go", "build", "-o", "{out}", "cpu/servers/server.go"), port
+
+
 def go(folder):
     port = free_port()
-    program = build("go-server", "go", "build", "-o", "{out}", "cpu/servers/server.go")
-    return under_load((program, port), port, wrk(port), folder)
+    return under_load(go_command(port), port, wrk(port), folder)

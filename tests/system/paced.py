@@ -4,6 +4,7 @@ import contextlib
 from rig import build, capture_pid, running
 
 EVERY_AXIS = "cpu,offcpu,lock,alloc,inuse,syscall,io,fault,event"
+ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
 
 
 def program(compiler="gcc", *flags):

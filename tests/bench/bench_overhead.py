@@ -1,0 +1,162 @@
+"""What a capture with every axis costs a busy target, beside always-on tools, and what ptop costs on 2,000 threads.
+
+Captures alternate with unprobed periods, and each is compared with the mean of the two beside it. BENCH_SECONDS
+and BENCH_PAIRS shorten the run; the goals are stated for 60 s. Arguments pick workloads.
+"""
+import contextlib
+import csv
+import json
+import math
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import servers
+from bench_cpu import descendants, peak_bytes_until_exit
+from paced import paced
+from rig import build, running
+from support import BUILD, run
+
+SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
+PAIRS = int(os.environ.get("BENCH_PAIRS", 5))
+PEER_SECONDS = min(SECONDS, 8)
+
+
+@contextlib.contextmanager
+def loop(_folder):
+    """These yield a PID, and a function that gives the throughput and p99 in ms over some seconds."""
+    with running(build("hot-loop", "gcc", "-O2", "-o", "{out}", "axes/hot_loop.c", "-pthread")) as process:
+        def since_last_time():
+            print(file=process.stdin, flush=True)
+            return tuple(map(float, process.stdout.readline().split()))
+
+        def measure(seconds):
+            since_last_time()
+            time.sleep(seconds)
+            return since_last_time()
+        yield process.pid, measure
+
+
+@contextlib.contextmanager
+def redis(folder):
+    port, rates = servers.free_port(), [100000]
+
+    def measure(seconds):
+        row, = csv.DictReader(run("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "-r", 10000, "--csv",
+                                  "-n", int(statistics.median(rates) * seconds), timeout=900).stdout.splitlines())
+        rates.append(float(row["rps"]))
+        return rates[-1], float(row["p99_latency_ms"])
+    with servers.listening(servers.redis_command(folder, port), port, folder) as process:
+        measure(1), measure(1)
+        yield process.pid, measure
+
+
+@contextlib.contextmanager
+def go(folder):
+    port = servers.free_port()
+
+    def measure(seconds):
+        text = run(*servers.wrk(port, duration=f"{seconds}s"), "--latency").stdout
+        amount, unit = re.search(r"99%\s+([\d.]+)(\w+)", text).groups()
+        return float(text.split("Requests/sec:")[1].split()[0]), float(amount) * {"us": 1e-3, "ms": 1, "s": 1e3}[unit]
+    with servers.listening(servers.go_command(port), port, folder) as process:
+        yield process.pid, measure
+
+
+def start_capture(pid, seconds):
+    process = subprocess.Popen([BUILD / "witness", "capture", "--pid", str(pid), "--warmup", "0", "--duration",
+                                str(seconds), "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert b"capturing" in (line := process.stderr.readline()), line
+    return process
+
+
+def under_witness(pid, measure, spent):
+    with start_capture(pid, SECONDS) as process:
+        result = measure(SECONDS)
+        spent.append(json.loads(process.communicate()[0])["overhead"]["spent_percent"])
+    return result
+
+
+def peers(pid):
+    """Debian's tools need tracefs, which gets a mount namespace of their own."""
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    allocator = re.search(r"/\S*libjemalloc\S*", maps) or re.search(r"/\S*/libc\.so\S*", maps)
+    tools = {"syscount -L": ("syscount", "-L", "-p", pid), "offcputime": ("offcputime", "-p", pid)}
+    if allocator and "go-server" not in maps:
+        tools["bpftrace, malloc"] = ("bpftrace", "-p", pid, "-e",
+                                     f"uprobe:{allocator[0]}:malloc /pid == {pid}/ {{ @[ustack] = sum(arg0); }}")
+    return {name: ("unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing && exec "$@"', "-",
+                   *map(str, command)) for name, command in tools.items()}
+
+
+def under_peer(command, measure):
+    """None when the tool does not run here."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        time.sleep(2)
+        result = measure(PEER_SECONDS) if process.poll() is None else None
+        process.send_signal(signal.SIGINT)
+    return result
+
+
+def median_interval(values):
+    """The narrowest pair of order statistics that holds the median with 90% confidence or more."""
+    count, ordered = len(values), sorted(values)
+    trimmed = max((cut for cut in range(count // 2)
+                   if sum(math.comb(count, below) for below in range(cut + 1)) / 2 ** count <= 0.05), default=0)
+    return ordered[trimmed], ordered[-1 - trimmed]
+
+
+def bench_workload(workload, folder):
+    with workload(folder) as (pid, measure):
+        measure(2)
+        unprobed, probed, spent = [measure(SECONDS // 2)], [], []
+        for _ in range(PAIRS):
+            probed.append(under_witness(pid, measure, spent))
+            unprobed.append(measure(SECONDS // 2))
+        others = {name: under_peer(command, measure) for name, command in peers(pid).items()}
+    losses = [100 * (1 - 2 * rate / (before[0] + after[0]))
+              for (rate, _), before, after in zip(probed, unprobed, unprobed[1:])]
+    rate, p99 = map(statistics.median, zip(*unprobed))
+    loss, (low, high) = statistics.median(losses), median_interval(losses)
+    print(f"{workload.__name__}: {rate:,.0f} a second and p99 {p99:.4f} ms unprobed")
+    print(f"  {'witness, every axis':20} {loss:6.2f}% slower  p99 {statistics.median(p for _, p in probed):.4f} ms  "
+          f"({low:.2f} to {high:.2f}; by its own account {statistics.median(spent):.2f})  "
+          f"{'met' if loss <= 1 else 'MISSED'}")
+    for name, result in others.items():
+        print(f"  {name:20}", f"{100 * (1 - result[0] / rate):6.2f}% slower  p99 {result[1]:.4f} ms" if result
+              else "does not run here")
+    return loss <= 1
+
+
+def bench_threads():
+    """Half of the threads wake once a second, and the rest never."""
+    with paced(*["wait_idly", "churn=1"] * 1000) as target, start_capture(target.process.pid, SECONDS) as process:
+        ptop = descendants(process.pid)
+        time.sleep(SECONDS - 0.2)
+        peak_mb = peak_bytes_until_exit(ptop) / 1e6
+        axis = json.load(process.stdout)["axes"]["offcpu"]
+        usage = os.wait4(process.pid, 0)[2]
+        process.returncode = 0
+    percent = 100 * (usage.ru_utime + usage.ru_stime) / SECONDS
+    met = peak_mb < 64 and percent < 2
+    print(f"2,000 threads: ptop peaks at {peak_mb:.1f} MB; it and witness use {percent:.2f}% of a core; "
+          f"{axis['lost']} of {axis['samples']:,} off-CPU samples lost  {'met' if met else 'MISSED'}")
+    return met
+
+
+def main():
+    results = []
+    for name in sys.argv[1:] or ("loop", "redis", "go", "threads"):
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(bench_threads() if name == "threads" else bench_workload(globals()[name], Path(folder)))
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()
