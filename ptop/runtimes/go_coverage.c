@@ -33,7 +33,7 @@ static void judge_process(const struct go_process *process, const struct go_list
 			report, AXIS_UNAVAILABLE, "%s",
 			report->axis == AXIS_LOCK
 				? "goroutines wait for a lock without parking a thread, and the Go program keeps no record of it; call runtime.SetMutexProfileFraction(100) in it"
-				: "memory profiling is off in the Go program; import net/http/pprof or use runtime/pprof, so that the linker keeps it, and do not set runtime.MemProfileRate to 0");
+				: "memory profiling is off in the Go program; import net/http/pprof or call pprof.Lookup, so that the linker keeps it, and do not set runtime.MemProfileRate to 0");
 	if (report->axis == AXIS_INUSE && !list->rate)
 		axis_degrade(report, AXIS_UNAVAILABLE,
 			     "the Go program switched memory profiling off during the window");
