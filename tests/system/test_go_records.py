@@ -59,9 +59,9 @@ def outcome(capture, axis):
     return report["state"], report.get("reason")
 
 
-def traces(go, profile, sample_type, *options):
+def traces(profile, sample_type, *options):
     """Values by stack, as `go tool pprof` reads them."""
-    text = run(go, "tool", "pprof", "-traces", "-symbolize=none", f"-sample_index={sample_type}",
+    text = run("/usr/bin/go", "tool", "pprof", "-traces", "-symbolize=none", f"-sample_index={sample_type}",
                "-unit=ns" if sample_type == "delay" else "-unit=B", *options, profile).stdout
     totals = Counter()
     for trace in re.split(r"-+\+-+\n", text)[1:-1]:
@@ -123,16 +123,16 @@ def test_contention_is_a_lock_and_an_idle_wait_is_not(known):
     assert sum(value for stack, value in delay.items() if "main.idle" in stack) < 10e6
 
 
-@pytest.mark.parametrize("name, axis, sample_type, functions", [
-    ("allocs", "alloc", "alloc_space", {"main.churn", "main.leak"}), ("mutex", "lock", "delay", {"main.hold"})])
-def test_names_and_totals_are_those_of_gos_own_profile(go, known, name, axis, sample_type, functions):
+@pytest.mark.parametrize("name, sample_type, functions", [
+    ("allocs", "alloc_space", {"main.churn", "main.leak"}), ("mutex", "delay", {"main.hold"})])
+def test_names_and_totals_are_those_of_gos_own_profile(known, name, sample_type, functions):
     def chosen(stacks):
         # Go's pprof leaves out the root, and charges the runtime's own locks to whoever runs.
         return {stack[stack.index("runtime.main"):]: value for stack, value in stacks.items()
                 if functions & set(stack) and not stack[-1].startswith("runtime.") and value > 1e6}
 
     folder = known.folder.parent
-    theirs = traces("/usr/bin/go", folder / f"{name}.pb.gz", sample_type, "-base", folder / f"{name}.before")
+    theirs = traces(folder / f"{name}.pb.gz", sample_type, "-base", folder / f"{name}.before")
     assert len(chosen(theirs)) == len(functions)
     assert chosen(known.stacks(sample_type)) == pytest.approx(chosen(theirs), rel=0.005)
 
@@ -175,7 +175,8 @@ def test_memory_profiling_must_be_on(go, command, expected, tmp_path):
 def test_a_rate_that_changes_makes_the_axis_partial(tmp_path):
     with running(build_go("/usr/bin/go")) as target:
         capture = capture_steps(target, tmp_path / "out", "fraction=1 contend=5")
-    assert outcome(capture, "lock") == ("partial", "the Go program changed its sampling rate during the window")
+    assert outcome(capture, "lock") == (
+        "partial", "the Go program changed its sampling rate during the window")
 
 
 def test_an_unknown_runtime_is_not_guessed_at(tmp_path):
@@ -187,8 +188,8 @@ def test_an_unknown_runtime_is_not_guessed_at(tmp_path):
 
 
 def test_a_command_keeps_its_last_reading(go, tmp_path):
-    capture = capture_command(tmp_path / "out", "sh", "-c", f"exec {build_go(go)} large=600 idle=600 </dev/null",
-                              axes="alloc")
+    script = f"exec {build_go(go)} large=600 idle=600 </dev/null"
+    capture = capture_command(tmp_path / "out", "sh", "-c", script, axes="alloc")
     assert capture.stacks("alloc_space")[(*TAKE, "main.large")] == pytest.approx(600 * MIB, rel=0.1)
     report = capture.meta["axes"]["alloc"]
     assert 0.4 < report["coverage"] < 1
@@ -222,8 +223,8 @@ def test_another_users_service_is_read_without_root(host):
 
 
 def test_memory_that_cannot_be_opened_is_the_reason(tmp_path):
-    with running(build_go("/usr/bin/go"), "fraction=1") as target, socket.socket(socket.AF_UNIX) as unopenable:
-        unopenable.bind(str(tmp_path / "socket"))
+    with running(build_go("/usr/bin/go"), "fraction=1") as target, socket.socket(socket.AF_UNIX) as blocker:
+        blocker.bind(str(tmp_path / "socket"))
         privately('mount --bind "$1/socket" "/proc/$2/mem"; '
                   '"$3" capture --pid "$2" --warmup 0 --duration 1 --axes cpu,lock --out "$1/out"',
                   tmp_path, target.pid, BUILD / "witness")
