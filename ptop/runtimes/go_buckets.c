@@ -75,7 +75,8 @@ static int add_new_buckets(struct go_buckets *buckets, struct memory *memory, ui
 	size_t known = buckets->all.count;
 	uint64_t landmark = 0; /* moves on at each power of two, so a loop soon comes back to it */
 
-	for (uint64_t address = head, steps = 1, next; address != buckets->head; address = next, steps++) {
+	for (uint64_t address = head, steps = 1, next = 0; address != buckets->head;
+	     address = next, steps++) {
 		int result = address && address != landmark ? add_bucket(buckets, memory, address, &next)
 							    : -EBADMSG;
 
