@@ -61,7 +61,7 @@ static __always_inline __u64 user_word(struct task_struct *other, __u64 address)
 }
 
 /* The thread record of `g`, or 0. It points at a goroutine that points back and has a guarded stack. */
-static __always_inline __u64 go_thread_of(struct task_struct *other, __u64 g)
+static __always_inline __u64 read_go_thread(struct task_struct *other, __u64 g)
 {
 	__u64 m = g >= 4096 && g % 8 == 0 ? user_word(other, g + G_M) : 0;
 	__u64 g0 = m >= 4096 ? user_word(other, m + M_G0) : 0;
@@ -74,6 +74,18 @@ static __always_inline __u64 go_thread_of(struct task_struct *other, __u64 g)
 	return guard > low && guard - low <= GO_GUARD_BYTES_MAX && guard < user_word(other, g0 + G_STACK_HIGH)
 		       ? m
 		       : 0;
+}
+
+/* A global function is verified once for all its callers, but cannot be given a task. So these come in pairs.
+ */
+__noinline __u64 read_own_go_thread(__u64 g)
+{
+	return read_go_thread(NULL, g);
+}
+
+static __always_inline __u64 go_thread_of(struct task_struct *other, __u64 g)
+{
+	return other ? read_go_thread(other, g) : read_own_go_thread(g);
 }
 
 static __always_inline int is_running_goroutine(struct task_struct *other, __u64 g, __u64 sp)
@@ -110,7 +122,7 @@ static __always_inline bool is_time_to_search(__u32 samples)
 /*
  * Go code keeps the running goroutine in a register, but the C that it calls does not. The thread-local copy
  * moves when that C has thread-locals of its own. It is sought when the register shows that it is elsewhere,
- * and now and then in any process, since one may stay in C throughout.
+ * and now and then in any Go program, since one may stay in C throughout.
  */
 static __always_inline __u64 running_goroutine(struct task_struct *other, __u32 pid, __u64 thread_pointer,
 					       __u64 in_register, __u64 sp)
@@ -130,13 +142,18 @@ static __always_inline __u64 running_goroutine(struct task_struct *other, __u32 
 		return g;
 	else if (go_thread_of(other, in_register))
 		search.g = in_register;
-	else if (member->go_tls_offset || !is_time_to_search(member->samples_without_go++))
+	else if (member->go_tls_offset || !member->is_go || !is_time_to_search(member->samples_without_go++))
 		return 0;
 	if (!other)
 		bpf_loop(GO_TLS_SLOTS_MAX, try_tls_slot, &search, 0);
 	if (search.offset)
 		member->go_tls_offset = search.offset;
 	return search.g;
+}
+
+__noinline __u64 own_running_goroutine(__u32 pid, __u64 thread_pointer, __u64 in_register, __u64 sp)
+{
+	return running_goroutine(NULL, pid, thread_pointer, in_register, sp);
 }
 
 /* The goroutine that the thread works for, or 0. */
@@ -251,8 +268,9 @@ static __always_inline int bound_stacks(struct task_struct *other, struct user_s
 	arch_read_registers(task, &snapshot->state);
 
 	__u64 sp = snapshot->state.registers[ARCH_SP], thread_pointer = arch_thread_pointer(task);
-	__u64 g = running_goroutine(other, pid, thread_pointer,
-				    snapshot->state.registers[ARCH_GOROUTINE_REGISTER], sp);
+	__u64 in_register = snapshot->state.registers[ARCH_GOROUTINE_REGISTER];
+	__u64 g = other ? running_goroutine(other, pid, thread_pointer, in_register, sp)
+			: own_running_goroutine(pid, thread_pointer, in_register, sp);
 	struct span *own = &snapshot->current;
 
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {

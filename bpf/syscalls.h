@@ -56,12 +56,15 @@ static long add_message(__u64 index, struct message_sum *sum)
 	return 0;
 }
 
-struct transfer {
-	__u8 is_transfer, writes, fd_argument, counts_messages;
+enum transfer_flag {
+	READS = 1,
+	WRITES = 2,
+	COUNTS_MESSAGES = 4, /* and not bytes */
+	TO_THIRD_ARGUMENT = 8,
 };
 
-/* A copy between two descriptors counts as a write to the second. */
-static __always_inline struct transfer transfer_of(__u32 number)
+/* A copy between two descriptors counts as a write to the second. Global, or each case is verified apart. */
+__noinline int transfer_of(__u32 number)
 {
 	switch (number) {
 	case __NR_read:
@@ -71,8 +74,7 @@ static __always_inline struct transfer transfer_of(__u32 number)
 	case __NR_preadv2:
 	case __NR_recvfrom:
 	case __NR_recvmsg:
-	case __NR_recvmmsg:
-		return (struct transfer){ true, false, 0, number == __NR_recvmmsg };
+		return READS;
 	case __NR_write:
 	case __NR_pwrite64:
 	case __NR_writev:
@@ -81,16 +83,19 @@ static __always_inline struct transfer transfer_of(__u32 number)
 	case __NR_sendto:
 	case __NR_sendmsg:
 	case __NR_sendfile:
+		return WRITES;
+	case __NR_recvmmsg:
+		return READS | COUNTS_MESSAGES;
 	case __NR_sendmmsg:
-		return (struct transfer){ true, true, 0, number == __NR_sendmmsg };
+		return WRITES | COUNTS_MESSAGES;
 	case __NR_splice:
 	case __NR_copy_file_range:
-		return (struct transfer){ true, true, 2, false };
+		return WRITES | TO_THIRD_ARGUMENT;
 	}
-	return (struct transfer){};
+	return 0;
 }
 
-static __always_inline enum behaviour_event event_of(struct pt_regs *regs, __u32 number, __u32 error)
+__noinline int event_of(__u32 number, __u32 error, __u64 first, __u64 third)
 {
 	switch (number) {
 		ARCH_OLD_OPEN_SYSCALLS
@@ -100,11 +105,10 @@ static __always_inline enum behaviour_event event_of(struct pt_regs *regs, __u32
 	case __NR_mmap:
 	case __NR_mprotect:
 	case __NR_pkey_mprotect:
-		return !error && (arch_argument(regs, 2) & PROT_EXEC) ? BEHAVIOUR_EXECUTABLE_MAPPING
-								      : BEHAVIOUR_NONE;
+		return !error && (third & PROT_EXEC) ? BEHAVIOUR_EXECUTABLE_MAPPING : BEHAVIOUR_NONE;
 	case __NR_connect:
 		/* Once TCP has a route, the socket's own tracepoint sees a failure, however late it comes. */
-		if (error && (error == ENETUNREACH || kind_of_descriptor(arch_argument(regs, 0)) != IO_TCP))
+		if (error && (error == ENETUNREACH || kind_of_descriptor(first) != IO_TCP))
 			return BEHAVIOUR_FAILED_CONNECT;
 	}
 	return BEHAVIOUR_NONE;
@@ -118,16 +122,16 @@ __noinline int describe_syscall(struct sample_record *header)
 	if (!header)
 		return 0;
 
-	struct transfer transfer = transfer_of(header->detail);
+	int transfer = transfer_of(header->detail);
+	__u64 first = arch_argument(regs, 0), third = arch_argument(regs, 2);
 	struct message_sum sum = { arch_argument(regs, 1) };
 
-	header->event = event_of(regs, header->detail, header->error);
+	header->event = event_of(header->detail, header->error, first, third);
 	if (!header->size)
 		return 0;
-	header->io_kind =
-		kind_of_descriptor(transfer.fd_argument ? arch_argument(regs, 2) : arch_argument(regs, 0));
-	header->io_writes = transfer.writes;
-	if (transfer.counts_messages) {
+	header->io_kind = kind_of_descriptor(transfer & TO_THIRD_ARGUMENT ? third : first);
+	header->io_writes = !!(transfer & WRITES);
+	if (transfer & COUNTS_MESSAGES) {
 		bpf_loop(header->size, add_message, &sum, 0);
 		header->size = sum.bytes;
 	}
@@ -144,7 +148,7 @@ __noinline int pick_syscall(struct sample_record *header, __s64 result)
 		return false;
 	if (result < 0 && result > -FIRST_RESTART_CODE && result != -EINPROGRESS)
 		header->error = -result;
-	if (result > 0 && transfer_of(header->detail).is_transfer)
+	if (result > 0 && transfer_of(header->detail))
 		header->size = result;
 	header->weight = thin_in_stratum(SOURCE_SYSCALL, header->detail * 2 + !!header->error, header->weight,
 					 header->size);

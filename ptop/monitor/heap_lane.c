@@ -175,7 +175,8 @@ static int calibrate(struct lane *lane)
 	add_probe(&request, stub.file_offset + ((uintptr_t)stepped_stub - stub.address),
 		  (struct heap_cookie){});
 
-	int result = uprobes_attach(&heap->calibration, &request);
+	/* These go when the first real ones do, which saves a wait. */
+	int result = uprobes_attach(&heap->uprobes, &request);
 
 	if (result < 0)
 		return result;
@@ -194,7 +195,7 @@ int heap_lane_prepare(struct lane *lane, struct heap_lane *heap)
 	lane->state = heap;
 	lane->control = &control;
 	lane->lingers = !lane->probes->has_multi_uprobes;
-	heap->uprobes.multi = heap->calibration.multi = lane->probes->has_multi_uprobes;
+	heap->uprobes.multi = lane->probes->has_multi_uprobes;
 	heap->turn = arc4random();
 
 	int result = calibrate(lane);
@@ -212,6 +213,5 @@ int heap_lane_prepare(struct lane *lane, struct heap_lane *heap)
 void heap_lane_close(struct heap_lane *heap)
 {
 	uprobes_detach(&heap->uprobes);
-	uprobes_detach(&heap->calibration);
 	intern_free(&heap->attached);
 }

@@ -16,7 +16,7 @@ struct heap_lane {
 	} allocators[ALLOCATORS_MAX];
 	_Atomic size_t allocator_count;
 
-	struct uprobes uprobes, calibration;
+	struct uprobes uprobes;
 	struct intern attached; /* pairs of a process and an allocator */
 	size_t turn;
 	bool saw_native_process;

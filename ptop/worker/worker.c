@@ -50,7 +50,7 @@ static int survey(struct worker *worker, const struct space_change *change)
 
 	if (change->kind == SPACE_CLEARED)
 		go_records_see_end(&worker->go, change);
-	if (change->file >= worker->binaries.files.count || worker->ledger.axes == AXIS_BIT(AXIS_CPU) ||
+	if (change->file >= worker->binaries.files.count ||
 	    !(is_program || (change->kind == SPACE_MAPPED &&
 			     survey_may_hold_allocator(worker->binaries.files.items[change->file]->path))))
 		return 0;
