@@ -1,4 +1,4 @@
-"""Accuracy of each axis on fixtures with known rates, at the default budget, and the cost of 2,000 threads."""
+"""Accuracy of each axis on fixtures with known rates, at the default budget. Arguments pick cases."""
 import os
 import sys
 import tempfile
@@ -10,8 +10,9 @@ from support import witness_json
 SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
 
 # A check is a behaviour, a sample type, the leaf or None, and how much of that type one turn makes.
-COOL = ("ask_parent=300 miss_file=40 write_file=100 use_pipe=50 use_unix=50 use_tcp=50 use_udp=50 churn=60 leak=20 "
-        "touch_page=100 nap=100 hold_lock=400 hold_lock=400 wait_idly get_signal=20 fail_connect=20 get_reset=5")
+COOL = ("ask_parent=300 miss_file=40 write_file=100 use_pipe=50 use_unix=50 use_tcp=50 use_udp=50 "
+        "churn=60 leak=20 touch_page=100 nap=100 hold_lock=400 hold_lock=400 wait_idly "
+        "get_signal=20 fail_connect=20 get_reset=5")
 CASES = {
     "cool": (COOL, [
         ("ask_parent", "calls", "getppid", 1), ("miss_file", "errors", "access", 1),
@@ -44,7 +45,8 @@ def truth(capture, behaviour, sample_type, amount):
 def measured(capture, behaviour, sample_type, leaf):
     other = "hold_lock" if behaviour == "nap" else None
     return sum(value for stack, value in capture.stacks(sample_type).items()
-               if (behaviour in stack or leaf in WITHOUT_STACK) and other not in stack and leaf in (None, stack[-1]))
+               if (behaviour in stack or leaf in WITHOUT_STACK) and other not in stack
+               and leaf in (None, stack[-1]))
 
 
 def interval(capture, behaviour, sample_type):
@@ -64,11 +66,13 @@ def check_case(name, folder):
         error = measured(capture, behaviour, sample_type, leaf) / expected - 1
         if name == "rarely":
             low, high = interval(capture, behaviour, sample_type)
-            good, goal = low <= expected <= high, f"interval {low / expected - 1:+.0%} to {high / expected - 1:+.0%}"
+            good = low <= expected <= high
+            goal = f"interval {low / expected - 1:+.0%} to {high / expected - 1:+.0%}"
         else:
             limit = 0.25 if sample_type.startswith("alloc") and name != "cool" else 0.1
             good, goal = abs(error) <= limit, f"within {limit:.0%}"
-        print(f"  {behaviour:13} {sample_type:14} {leaf or '':16} {error:+7.1%}  {goal:26} {'ok' if good else 'MISSED'}")
+        print(f"  {behaviour:13} {sample_type:14} {leaf or '':16} {error:+7.1%}  {goal:26}",
+              "ok" if good else "MISSED")
         met &= good
     return met
 

@@ -1,7 +1,7 @@
-"""What a capture with every axis costs a busy target, beside always-on tools, and what ptop costs on 2,000 threads.
+"""What a capture with every axis costs a busy target, beside always-on tools, and ptop on 2,000 threads.
 
-Captures alternate with unprobed periods, and each is compared with the mean of the two beside it. BENCH_SECONDS
-and BENCH_PAIRS shorten the run; the goals are stated for 60 s. Arguments pick workloads.
+Captures alternate with unprobed periods, and each is compared with the mean of the two beside it.
+BENCH_SECONDS and BENCH_PAIRS shorten the run; the goals are stated for 60 s. Arguments pick workloads.
 """
 import contextlib
 import csv
@@ -48,8 +48,9 @@ def redis(folder):
     port, rates = servers.free_port(), [100000]
 
     def measure(seconds):
-        row, = csv.DictReader(run("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "-r", 10000, "--csv",
-                                  "-n", int(statistics.median(rates) * seconds), timeout=900).stdout.splitlines())
+        table = run("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "-r", 10000, "--csv",
+                    "-n", int(statistics.median(rates) * seconds), timeout=900).stdout
+        row, = csv.DictReader(table.splitlines())
         rates.append(float(row["rps"]))
         return rates[-1], float(row["p99_latency_ms"])
     with servers.listening(servers.redis_command(folder, port), port, folder) as process:
@@ -64,13 +65,15 @@ def go(folder):
     def measure(seconds):
         text = run(*servers.wrk(port, duration=f"{seconds}s"), "--latency").stdout
         amount, unit = re.search(r"99%\s+([\d.]+)(\w+)", text).groups()
-        return float(text.split("Requests/sec:")[1].split()[0]), float(amount) * {"us": 1e-3, "ms": 1, "s": 1e3}[unit]
+        return float(text.split("Requests/sec:")[1].split()[0]), float(amount) * {"us": 1e-3, "ms": 1,
+                                                                                  "s": 1e3}[unit]
     with servers.listening(servers.go_command(port), port, folder) as process:
         yield process.pid, measure
 
 
 def start_capture(pid, seconds):
-    process = subprocess.Popen([BUILD / "witness", "capture", "--pid", str(pid), "--warmup", "0", "--duration",
+    process = subprocess.Popen([BUILD / "witness", "capture", "--pid", str(pid), "--warmup", "0",
+                                "--duration",
                                 str(seconds), "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert b"capturing" in (line := process.stderr.readline()), line
     return process
@@ -89,9 +92,10 @@ def peers(pid):
     allocator = re.search(r"/\S*libjemalloc\S*", maps) or re.search(r"/\S*/libc\.so\S*", maps)
     tools = {"syscount -L": ("syscount", "-L", "-p", pid), "offcputime": ("offcputime", "-p", pid)}
     if allocator and "go-server" not in maps:
-        tools["bpftrace, malloc"] = ("bpftrace", "-p", pid, "-e",
-                                     f"uprobe:{allocator[0]}:malloc /pid == {pid}/ {{ @[ustack] = sum(arg0); }}")
-    return {name: ("unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing && exec "$@"', "-",
+        script = f"uprobe:{allocator[0]}:malloc /pid == {pid}/ {{ @[ustack] = sum(arg0); }}"
+        tools["bpftrace, malloc"] = "bpftrace", "-p", pid, "-e", script
+    return {name: ("unshare", "--mount", "sh", "-c",
+                   'mount -t tracefs none /sys/kernel/tracing && exec "$@"', "-",
                    *map(str, command)) for name, command in tools.items()}
 
 
@@ -108,24 +112,26 @@ def median_interval(values):
     """The narrowest pair of order statistics that holds the median with 90% confidence or more."""
     count, ordered = len(values), sorted(values)
     trimmed = max((cut for cut in range(count // 2)
-                   if sum(math.comb(count, below) for below in range(cut + 1)) / 2 ** count <= 0.05), default=0)
+                   if sum(math.comb(count, below) for below in range(cut + 1)) <= 0.05 * 2 ** count),
+                  default=0)
     return ordered[trimmed], ordered[-1 - trimmed]
 
 
 def bench_workload(workload, folder):
     with workload(folder) as (pid, measure):
         measure(2)
-        unprobed, probed, spent = [measure(SECONDS // 2)], [], []
+        unprobed, probed, spent = [measure(SECONDS // 3)], [], []
         for _ in range(PAIRS):
             probed.append(under_witness(pid, measure, spent))
-            unprobed.append(measure(SECONDS // 2))
+            unprobed.append(measure(SECONDS // 3))
         others = {name: under_peer(command, measure) for name, command in peers(pid).items()}
     losses = [100 * (1 - 2 * rate / (before[0] + after[0]))
               for (rate, _), before, after in zip(probed, unprobed, unprobed[1:])]
     rate, p99 = map(statistics.median, zip(*unprobed))
+    probed_p99 = statistics.median(p99 for _, p99 in probed)
     loss, (low, high) = statistics.median(losses), median_interval(losses)
     print(f"{workload.__name__}: {rate:,.0f} a second and p99 {p99:.4f} ms unprobed")
-    print(f"  {'witness, every axis':20} {loss:6.2f}% slower  p99 {statistics.median(p for _, p in probed):.4f} ms  "
+    print(f"  {'witness, every axis':20} {loss:6.2f}% slower  p99 {probed_p99:.4f} ms  "
           f"({low:.2f} to {high:.2f}; by its own account {statistics.median(spent):.2f})  "
           f"{'met' if loss <= 1 else 'MISSED'}")
     for name, result in others.items():
@@ -136,7 +142,8 @@ def bench_workload(workload, folder):
 
 def bench_threads():
     """Half of the threads wake once a second, and the rest never."""
-    with paced(*["wait_idly", "churn=1"] * 1000) as target, start_capture(target.process.pid, SECONDS) as process:
+    with paced(*["wait_idly", "churn=1"] * 1000) as target, start_capture(target.process.pid,
+                                                                          SECONDS) as process:
         ptop = descendants(process.pid)
         time.sleep(SECONDS - 0.2)
         peak_mb = peak_bytes_until_exit(ptop) / 1e6
@@ -154,7 +161,8 @@ def main():
     results = []
     for name in sys.argv[1:] or ("loop", "redis", "go", "threads"):
         with tempfile.TemporaryDirectory() as folder:
-            results.append(bench_threads() if name == "threads" else bench_workload(globals()[name], Path(folder)))
+            results.append(bench_threads() if name == "threads" else bench_workload(globals()[name],
+                                                                                    Path(folder)))
     sys.exit(not all(results))
 
 

@@ -8,7 +8,8 @@ ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.s
 
 
 def program(compiler="gcc", *flags):
-    return build("paced", compiler, "-D_GNU_SOURCE", "-O2", "-g", "-o", "{out}", "axes/paced.c", "-pthread", *flags)
+    return build("paced", compiler, "-D_GNU_SOURCE", "-O2", "-g", "-o", "{out}", "axes/paced.c", "-pthread",
+                 *flags)
 
 
 class Paced:

@@ -17,9 +17,9 @@ from support import BUILD, run, witness
 
 pytestmark = needs_root
 UNTHINNED = ("--budget", 100)
-JOBS = ("ask_parent=300 miss_file=100 write_file=100 use_pipe=100 use_unix=100 use_tcp=100 use_udp=100 churn=100 "
-        "churn_large=100 churn_oddly=100 leak=100 touch_page=100 hold_lock=400 hold_lock=400 wait_idly "
-        "get_signal=100 fail_connect=50 get_reset=50 open_forbidden=100 map_code=100 lose_syn")
+JOBS = ("ask_parent=300 miss_file=100 write_file=100 use_pipe=100 use_unix=100 use_tcp=100 use_udp=100 "
+        "churn=100 churn_large=100 churn_oddly=100 leak=100 touch_page=100 hold_lock=400 hold_lock=400 "
+        "wait_idly get_signal=100 fail_connect=50 get_reset=50 open_forbidden=100 map_code=100 lose_syn")
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,8 @@ def test_stacks_are_whole_and_go_tool_pprof_opens_them(everything, axis):
     ("map_code", "events", "new executable mapping", 1),
 ])
 def test_the_leaf_says_what_a_function_did(everything, function, sample_type, leaf, each):
-    assert at_leaf(everything, sample_type, leaf, function) == approx(everything.done[function] * each, rel=0.1)
+    assert at_leaf(everything, sample_type, leaf, function) == approx(everything.done[function] * each,
+                                                                      rel=0.1)
 
 
 def test_tcp_trouble_counts_only_on_the_targets_own_sockets(everything, tmp_path):
@@ -88,7 +89,8 @@ def test_an_allocation_counts_once(everything, function, objects, size):
 
 
 def test_inuse_holds_the_leak_and_not_the_churn(everything):
-    assert everything.total("leak", sample_type="inuse_space") == approx(everything.done["leak"] * 4096, rel=0.1)
+    assert everything.total("leak", sample_type="inuse_space") == approx(everything.done["leak"] * 4096,
+                                                                         rel=0.1)
     assert everything.share("leak", sample_type="inuse_objects") > 0.98
 
 
@@ -119,7 +121,8 @@ def test_an_exec_is_charged_to_the_function_that_forked(tmp_path):
 
 
 def test_a_command_is_counted_from_its_first_moment(tmp_path):
-    capture = capture_command(tmp_path, "dd", "if=/dev/zero", "of=/dev/null", "bs=123", "count=40", "status=none",
+    capture = capture_command(tmp_path, "dd", "if=/dev/zero", "of=/dev/null", "bs=123", "count=40",
+                              "status=none",
                               axes="io")
     assert at_leaf(capture, "operations", "file write") == approx(40, rel=0.15)
     assert at_leaf(capture, "bytes", "file write") == approx(40 * 123, rel=0.15)
@@ -174,18 +177,21 @@ def test_hot_probes_run_in_bursts_and_inuse_names_the_budget_that_would_do(tmp_p
 def test_a_failed_probe_is_named_and_costs_no_other_axis(tmp_path):
     wrapper = build("without-iterators", "gcc", "-o", "{out}", "axes/without_iterators.c", "-lseccomp")
     with paced("write_file=100", "churn=100") as target:
-        done = run(wrapper, BUILD / "witness", "capture", "--pid", target.process.pid, "--duration", 1, "--warmup", 0,
+        done = run(wrapper, BUILD / "witness", "capture", "--pid", target.process.pid, "--duration", 1,
+                   "--warmup", 0,
                    *UNTHINNED, "--out", tmp_path)
     capture = Capture(tmp_path)
     assert "11 of 13 probes" in done.stdout and "thread-sweep" in done.stdout
-    assert {name: axis["state"] for name, axis in capture.meta["axes"].items() if axis["state"] != "complete"} == \
+    states = {name: axis["state"] for name, axis in capture.meta["axes"].items()}
+    assert {name: state for name, state in states.items() if state != "complete"} == \
         {"offcpu": "unavailable", "lock": "unavailable", "syscall": "partial", "event": "partial"}
     assert capture.total("write_file", sample_type="operations") > 50
 
 
 def test_samples_lost_to_a_stalled_worker_are_counted_and_shown(tmp_path):
     with paced("ask_parent=10000") as target, subprocess.Popen(
-            [BUILD / "witness", "capture", "--pid", str(target.process.pid), "--duration", "3", "--warmup", "0", "--budget",
+            [BUILD / "witness", "capture", "--pid", str(target.process.pid), "--duration", "3", "--warmup",
+             "0", "--budget",
              "100", "--axes", "syscall", "--json", "--out", tmp_path], stdout=subprocess.PIPE,
             stderr=subprocess.PIPE) as capturing:
         capturing.stderr.readline()

@@ -22,7 +22,8 @@ def turns_of(process):
 def is_patched(pid):
     """Whether any of its code differs from the files that it came from."""
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for span, mode, offset, _, inode, *path in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
+        for span, mode, offset, _, inode, *path in map(str.split,
+                                                       Path(f"/proc/{pid}/maps").read_text().splitlines()):
             start, end = (int(bound, 16) for bound in span.split("-"))
             if "x" in mode and inode != "0":
                 original = Path(path[0]).read_bytes()[int(offset, 16):][:end - start]
@@ -52,19 +53,22 @@ def test_a_fragile_target_runs_on(tmp_path, mode, allocator, function, inuse):
         await_true(lambda: turns_of(process) > after)
         assert not is_patched(process.pid)
         assert os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WCONTINUED | os.WNOHANG) is None
-    assert capture.total(function, sample_type="alloc_space") == 500 * capture.total(function, sample_type="alloc_objects") > 0
+    objects = capture.total(function, sample_type="alloc_objects")
+    assert objects > 0 and capture.total(function, sample_type="alloc_space") == 500 * objects
     assert capture.meta["axes"]["inuse"]["state"] == inuse
 
 
 def start_capture(pid, budget):
-    process = subprocess.Popen([BUILD / "witness", "capture", "--pid", str(pid), "--warmup", "0", "--budget", budget],
+    process = subprocess.Popen([BUILD / "witness", "capture", "--pid", str(pid), "--warmup", "0", "--budget",
+                                budget],
                                stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     assert b"capturing" in process.stderr.readline()
     return process
 
 
 def test_killing_ptop_in_mid_burst_leaves_no_probe_and_a_twin_never_has_one():
-    with paced("churn=100000") as target, paced("churn=100") as twin, start_capture(target.process.pid, "20") as witness:
+    with paced("churn=100000") as target, paced("churn=100") as twin, start_capture(target.process.pid,
+                                                                                    "20") as witness:
         ptop = int(run("pgrep", "-P", witness.pid).stdout)
         await_true(lambda: not is_patched(target.process.pid))
         await_true(lambda: is_patched(target.process.pid))
