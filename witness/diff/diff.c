@@ -4,8 +4,9 @@
 #include <math.h>
 
 #include "common/text.h"
+#include "witness/diff/amounts.h"
 #include "witness/diff/caveats.h"
-#include "witness/diff/fields.h"
+#include "witness/diff/inputs.h"
 #include "witness/diff/owners.h"
 #include "witness/diff/sample_size.h"
 
@@ -32,6 +33,8 @@ struct comparison {
 	struct verdict verdict;
 	struct intern axes;
 	vec_of(struct plan) plans;
+	unsigned by_amount; /* the axes that are not compared by shares */
+	bool unrelated;
 	enum load load;
 	struct error *error;
 };
@@ -44,34 +47,6 @@ static void comparison_free(struct comparison *comparison)
 	intern_free(&comparison->axes);
 	verdict_free(&comparison->verdict);
 	origin_rules_free(comparison->rules);
-}
-
-static size_t capture_count(const struct diff_input *input)
-{
-	return input->base_count + input->head_count;
-}
-
-static const struct capture *capture_at(const struct diff_input *input, size_t i)
-{
-	return i < input->base_count ? input->base[i] : input->head[i - input->base_count];
-}
-
-static enum side side_at(const struct diff_input *input, size_t i)
-{
-	return i < input->base_count ? BASE : HEAD;
-}
-
-static const json_t *axis_meta(const struct capture *capture, const char *axis)
-{
-	return json_object_get(json_object_get(capture->meta, "axes"), axis);
-}
-
-/* NULL unless the axis was measured in full. */
-static const struct profile *complete_profile(const struct capture *capture, const char *name)
-{
-	const struct capture_axis *axis = capture_find_axis(capture, name);
-
-	return axis && equals(text_at(axis_meta(capture, name), "state"), "complete") ? axis->profile : NULL;
 }
 
 static json_int_t exit_status(const struct capture *capture)
@@ -149,7 +124,7 @@ static int add_run(struct plan *plan, const struct capture *capture, enum side s
 	const struct profile *profile = complete_profile(capture, axis);
 	int type = profile ? find_type(profile, &plan->measure, mixed_units) : -ENOENT;
 	double stated = number_at(axis_meta(capture, axis), "effective_samples");
-	struct run run = { profile, type, side, .duration_sec = number_at(capture->meta, "duration_sec") };
+	struct run run = { profile, type, side, .duration_sec = duration_of(capture) };
 
 	if (type < 0)
 		return 0;
@@ -190,6 +165,10 @@ static int plan_axis(struct comparison *comparison, const char *axis)
 
 	if (result < 0 || (size_t)result < known || !check_axis(comparison, axis))
 		return MIN(result, 0);
+	if (amounts_cover(input, axis)) {
+		comparison->by_amount |= AXIS_BIT(axis_from_name(axis));
+		return 0;
+	}
 	for (size_t i = 0; !profile; i++)
 		profile = complete_profile(input->head[i], axis);
 	result = 0;
@@ -280,6 +259,7 @@ static int compare_measure(struct comparison *comparison, struct plan *plan, dou
 	if (result < 0)
 		return result;
 	if (caveats_are_unrelated(&table)) {
+		comparison->unrelated |= on_cpu;
 		verdict_skip(
 			verdict, measure->axis,
 			"the two sides have little code in common: check that they are the same program, with the same symbols");
@@ -334,7 +314,7 @@ static bool is_empty_axis(const struct comparison *comparison, const char *axis)
 
 static int compare_all(struct comparison *comparison)
 {
-	size_t count = 0;
+	size_t count = comparison->by_amount != 0;
 	int result = 0;
 
 	vec_for_each(plan, &comparison->plans)
@@ -357,7 +337,12 @@ static int compare_all(struct comparison *comparison)
 			result = compare_measure(comparison, plan, FALSE_ALARM_RATE / count);
 		}
 	}
-	return result;
+	if (result < 0 || !comparison->by_amount || comparison->unrelated)
+		return result;
+	return amounts_compare(&(struct amounts_job){ comparison->input, comparison->rules,
+						      comparison->by_amount, did_same_work(comparison->input),
+						      FALSE_ALARM_RATE / count },
+			       &comparison->verdict, comparison->error);
 }
 
 int diff_check_pattern(const char *own_pattern, struct error *error)

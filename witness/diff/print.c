@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "witness/diff/diff.h"
 #include "witness/diff/fields.h"
+#include "witness/formats/quantity.h"
 
 #define TEXT_MAX (3 * PROFILE_STRING_MAX)
 
@@ -78,6 +79,46 @@ static bool is_call(const json_t *finding)
 	return equals(text_at(finding, "scope"), "call");
 }
 
+static bool is_amount(const json_t *finding_or_measure)
+{
+	return json_object_get(finding_or_measure, "per");
+}
+
+static void put_amount(const struct printer *printer, const json_t *finding, double amount, const char *after)
+{
+	fprintf(printer->out, "%s%s", quantity_of_real(amount, text_at(finding, "unit")).text, after);
+}
+
+/* The base, the head and the change. */
+static void put_sides(const struct printer *printer, const json_t *finding, const char *between,
+		      const char *after)
+{
+	const json_t *interval = json_object_get(finding, "amount_interval");
+
+	if (!is_amount(finding)) {
+		fprintf(printer->out, "%.1f%%%s%.1f%%%s", points_at(finding, "base_share"), between,
+			points_at(finding, "head_share"), after);
+		return put_change(printer, finding);
+	}
+	put_amount(printer, finding, number_at(finding, "base_amount"), between);
+	put_amount(printer, finding, number_at(finding, "head_amount"), after);
+	put(printer, "", json_object_get(finding, "label"), " per ");
+	put(printer, "", json_object_get(finding, "per"), " (a change of ");
+	put_amount(printer, finding, json_number_value(json_array_get(interval, 0)), " to ");
+	put_amount(printer, finding, json_number_value(json_array_get(interval, 1)), ")");
+}
+
+static void put_evidence(const struct printer *printer, const char *before, const json_t *finding)
+{
+	const json_t *evidence;
+	size_t i;
+
+	json_array_foreach(json_object_get(finding, "evidence"), i, evidence) {
+		put(printer, before, json_object_get(evidence, "axis"), ": ");
+		put(printer, "", json_object_get(evidence, "summary"), "\n");
+	}
+}
+
 static void print_finding_lines(const struct printer *printer, const json_t *finding, size_t number)
 {
 	fprintf(printer->out, "\n%2zu. ", number);
@@ -87,10 +128,9 @@ static void print_finding_lines(const struct printer *printer, const json_t *fin
 	put(printer, "\n    ", json_object_get(finding, "axis"), " ");
 	put(printer, "", json_object_get(finding, "direction"),
 	    is_call(finding) ? " in these calls: " : ": ");
-	fprintf(printer->out, "%.1f%% to %.1f%%, ", points_at(finding, "base_share"),
-		points_at(finding, "head_share"));
-	put_change(printer, finding);
+	put_sides(printer, finding, " to ", ", ");
 	fprintf(printer->out, ", %s\n", standing(finding));
+	put_evidence(printer, "    also on ", finding);
 }
 
 static void print_finding_row(const struct printer *printer, const json_t *finding, size_t number)
@@ -103,10 +143,8 @@ static void print_finding_row(const struct printer *printer, const json_t *findi
 	put(printer, "", json_object_get(finding, "via"), "");
 	fputs(" | ", printer->out);
 	put_source(printer, "", finding);
-	put(printer, " | ", json_object_get(finding, "axis"), "");
-	fprintf(printer->out, " | %.1f%% | %.1f%% | ", points_at(finding, "base_share"),
-		points_at(finding, "head_share"));
-	put_change(printer, finding);
+	put(printer, " | ", json_object_get(finding, "axis"), " | ");
+	put_sides(printer, finding, " | ", " | ");
 	put(printer, " | ", json_object_get(finding, "direction"), ", ");
 	fprintf(printer->out, "%s |\n", standing(finding));
 }
@@ -137,6 +175,24 @@ static void print_compared(const struct printer *printer, const json_t *measure)
 	fputs(".\n", printer->out);
 }
 
+/* Measures come in the order of their axes. */
+static void print_compared_amounts(const struct printer *printer, const json_t *compared)
+{
+	const json_t *measure, *last = NULL;
+	size_t i;
+
+	json_array_foreach(compared, i, measure) {
+		if (!is_amount(measure))
+			continue;
+		if (!last)
+			put(printer, "- Compared amounts per ", json_object_get(measure, "per"), ": ");
+		if (!last || !equals(text_at(last, "axis"), text_at(measure, "axis")))
+			put(printer, last ? ", " : "", json_object_get(measure, "axis"), "");
+		last = measure;
+	}
+	fputs(last ? ".\n" : "", printer->out);
+}
+
 static bool is_in_headline(const json_t *diff, const json_t *text)
 {
 	return json_is_string(text) && strstr(text_at(diff, "headline"), json_string_value(text));
@@ -154,7 +210,9 @@ static void print_remarks(const struct printer *printer, const json_t *diff, boo
 		put(printer, "- Withdrawn, as another capture of the new version does not show it: ",
 		    json_object_get(item, "summary"), "\n");
 	json_array_foreach(json_object_get(diff, "compared"), i, item)
-		print_compared(printer, item);
+		if (!is_amount(item))
+			print_compared(printer, item);
+	print_compared_amounts(printer, json_object_get(diff, "compared"));
 	json_array_foreach(json_object_get(diff, "skipped"), i, item) {
 		if (i == 0 && is_in_headline(diff, json_object_get(item, "reason")))
 			continue;
@@ -180,6 +238,9 @@ static void print_diff(const struct printer *printer, const json_t *diff)
 	}
 	if (printer->markdown || json_array_size(json_object_get(diff, "compared")))
 		fputc('\n', printer->out);
+	json_array_foreach(json_object_get(diff, "findings"), i, finding)
+		if (printer->markdown)
+			put_evidence(printer, "- Also on ", finding);
 	print_remarks(printer, diff, unconfirmed);
 }
 

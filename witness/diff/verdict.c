@@ -24,7 +24,7 @@ static const struct {
 			   " (in the kernel)" },
 	[CAUSE_GC] = { "gc", "[garbage collector]", "Garbage collection", " (in garbage collection)" },
 	[CAUSE_JIT] = { "jit", "[JIT compiler]", "JIT compilation", " (in JIT compilation)" },
-	[CAUSE_OVERALL] = { "overall", "[whole program]", "", "" },
+	[CAUSE_OVERALL] = { "overall", WHOLE_PROGRAM, "", "" },
 };
 
 /* Paths and the reasons in capture.json come here as they were given. */
@@ -129,26 +129,33 @@ static json_t *file_of(const char *function, const struct source *source)
 	return json_null();
 }
 
-static json_t *describe(const struct measure *measure, const struct table *table, const struct cause *cause)
+json_t *verdict_place(const struct table *table, struct blame blame, const char *stand_in)
 {
-	struct blame blame = cause->blame;
-	const char *function =
-		blame.function == NO_FRAME ? kinds[cause->kind].stand_in : table_name(table, blame.function);
-	const char *via = blame.via == NO_FRAME ? NULL : table_name(table, blame.via);
-	double change = cause->share[HEAD] - cause->share[BASE];
+	const char *function = blame.function == NO_FRAME ? stand_in : table_name(table, blame.function);
 	struct source source = { "" };
 
 	if (blame.function != NO_FRAME && table_find_source(table, blame.function, blame.via, &source) < 0)
 		return NULL;
-	return json_pack("{ss ss ss ss ss ss? ss so so sb sf sf s[ff] sf so}", "axis", measure->axis, "type",
-			 measure->type, "kind", kinds[cause->kind].name, "direction",
-			 cause->z > 0 ? "regressed" : "improved", "function", function, "via", via, "scope",
-			 blame.only_call ? "call" : "function", "file", file_of(function, &source), "line",
-			 source.line ? json_integer(source.line) : json_null(), "confirmed",
-			 cause->standing == STANDING_CONFIRMED, "base_share", cause->share[BASE],
-			 "head_share", cause->share[HEAD], "interval", change - cause->margin,
-			 change + cause->margin, "z", cause->z, "summary",
-			 summarize(measure, cause, function, via));
+	return json_pack("{ss ss? so so}", "function", function, "via",
+			 blame.via == NO_FRAME ? NULL : table_name(table, blame.via), "file",
+			 file_of(function, &source), "line",
+			 source.line ? json_integer(source.line) : json_null());
+}
+
+static json_t *describe(const struct measure *measure, const struct table *table, const struct cause *cause)
+{
+	auto_json json_t *finding = verdict_place(table, cause->blame, kinds[cause->kind].stand_in);
+	const char *via = json_string_value(json_object_get(finding, "via"));
+	double change = cause->share[HEAD] - cause->share[BASE];
+	json_t *facts = json_pack(
+		"{ss ss ss ss ss sb sf sf s[ff] sf so s[]}", "axis", measure->axis, "type", measure->type,
+		"kind", kinds[cause->kind].name, "direction", cause->z > 0 ? "regressed" : "improved",
+		"scope", cause->blame.only_call ? "call" : "function", "confirmed",
+		cause->standing == STANDING_CONFIRMED, "base_share", cause->share[BASE], "head_share",
+		cause->share[HEAD], "interval", change - cause->margin, change + cause->margin, "z", cause->z,
+		"summary", summarize(measure, cause, text_at(finding, "function"), via), "evidence");
+
+	return json_object_update_new(finding, facts) < 0 ? NULL : take_pointer(finding);
 }
 
 static bool is_regression(const json_t *finding)
@@ -242,6 +249,9 @@ static json_t *announce_finding(const json_t *findings)
 
 static json_t *announce_no_change(const json_t *measure)
 {
+	if (json_object_get(measure, "per"))
+		return json_sprintf("Unchanged: No amount per %s moved beyond noise.",
+				    text_at(measure, "per"));
 	return json_sprintf(
 		"Unchanged: No function moved beyond noise; the smallest change that would have shown is %.1f points of %s, and more in a large function.",
 		100 * number_at(measure, "detectable"), text_at(measure, "label"));

@@ -5,6 +5,8 @@
 
 #include "witness/diff/search.h"
 
+#define WHOLE_PROGRAM "[whole program]"
+
 /* One sample type of one axis. */
 struct measure {
 	const char *axis, *type, *unit;
@@ -20,6 +22,9 @@ struct verdict {
 
 void verdict_start(struct verdict *verdict);
 void verdict_free(struct verdict *verdict);
+
+/* The start of a finding: "function", "via", "file" and "line". NULL without memory. */
+json_t *verdict_place(const struct table *table, struct blame blame, const char *stand_in);
 
 void verdict_add_outcome(struct verdict *verdict, const struct measure *measure, const struct table *table,
 			 const struct outcome *outcome);

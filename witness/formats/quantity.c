@@ -47,6 +47,18 @@ struct quantity quantity_of(int64_t value, const char *unit_name)
 	return quantity;
 }
 
+struct quantity quantity_of_real(double value, const char *unit_name)
+{
+	const struct unit *unit = find_unit(unit_name);
+	struct quantity quantity;
+
+	if (value == 0 || fabs(value) >= 10)
+		return quantity_of(MAX(MIN(round(value), BOUND_MAX), -BOUND_MAX), unit_name);
+	snprintf(quantity.text, sizeof(quantity.text), "%.2g%s%s", value, unit ? " " : "",
+		 unit ? unit->symbol : "");
+	return quantity;
+}
+
 void quantity_bounds(const struct batches *batches, int64_t ret[2])
 {
 	struct interval interval = batches_interval(batches);

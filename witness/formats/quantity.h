@@ -14,6 +14,9 @@ bool quantity_has_symbol(const char *unit);
 /* Such as "1.50 s" or "42". */
 struct quantity quantity_of(int64_t value, const char *unit);
 
+/* The same for what need not be whole, such as "0.25". */
+struct quantity quantity_of_real(double value, const char *unit);
+
 /* Such as " (1.00 s to 2.50 s)". Empty where the interval is narrow enough to take `value` as it stands. */
 struct quantity quantity_doubt(int64_t value, const struct batches *batches, const char *unit);
 

@@ -11,6 +11,7 @@ function findingItem(finding, onPick) {
 		element('span', { class: finding.direction }, `${finding.direction}: `),
 		link(finding.function), ...(finding.via ? [' via ', link(finding.via)] : []),
 		element('p', {}, finding.summary),
+		...(finding.evidence ?? []).map(({ axis, summary }) => element('p', { class: 'hint' }, `Also on ${axis}: ${summary}`)),
 		element('p', { class: 'hint' }, facts.filter(Boolean).join(' · ')));
 }
 
@@ -21,6 +22,12 @@ export function noteList(notes) {
 function comparedNote({ label, base, head, detectable }) {
 	return `Compared ${label}: ${formatValue(base.samples)} samples before and ${formatValue(head.samples)} after. ` +
 		`A small function shows from ${(100 * detectable).toFixed(1)} points.`;
+}
+
+function amountNotes(measures) {
+	const axes = new Set(measures.map(({ axis }) => axis));
+
+	return axes.size ? [`Compared amounts per ${measures[0].per}: ${[...axes].join(', ')}.`] : [];
 }
 
 // The JSON of `witness diff` for people. `onPick` is given the finding and the function that was clicked.
@@ -34,6 +41,7 @@ export function verdictSection(diff, onPick) {
 			...withdrawn.map(({ summary }) => `Withdrawn, as another capture does not show it: ${summary}`),
 			...skipped.map(({ axis, reason }) => `Skipped ${axis}: ${reason}.`),
 			...notes,
-			...compared.map(comparedNote),
+			...compared.filter(({ per }) => !per).map(comparedNote),
+			...amountNotes(compared.filter(({ per }) => per)),
 		]));
 }

@@ -1,0 +1,125 @@
+#include "witness/diff/behaviour.h"
+
+#define MS 1e6
+
+/* Timers keep their rate under any load, and queues grow faster than it. */
+#define COUNT(spread)                              \
+	{                                          \
+		spread, { 0, 1 }, .is_count = true \
+	}
+#define SIZE(spread)         \
+	{                    \
+		spread,      \
+		{            \
+			0, 1 \
+		}            \
+	}
+#define WAIT(spread)         \
+	{                    \
+		spread,      \
+		{            \
+			0, 2 \
+		}            \
+	}
+
+/* clang-format off */
+const struct behaviour behaviours[] = {
+	{ AXIS_OFFCPU,  "off_cpu",       "nanoseconds", "time blocked",     RANK_BLOCKED, 50 * MS,  0,    WAIT(0.5) },
+	{ AXIS_LOCK,    "delay",         "nanoseconds", "lock waits",       RANK_LOCK,    20 * MS,  0.05, WAIT(0.3) },
+	{ AXIS_ALLOC,   "alloc_objects", "count",       "allocations",      RANK_ALLOC,   500,      0.05, COUNT(0.1) },
+	{ AXIS_ALLOC,   "alloc_space",   "bytes",       "allocated memory", RANK_ALLOC,   MIB,      0.05, SIZE(0.15) },
+	{ AXIS_INUSE,   "inuse_space",   "bytes",       "unfreed memory",   RANK_LEAK,    8 * KIB,  0.1,  SIZE(0.3) },
+	{ AXIS_SYSCALL, "calls",         "count",       "calls",            RANK_CALLS,   20,       0.02, COUNT(0.1) },
+	{ AXIS_SYSCALL, "errors",        "count",       "errors",           RANK_ERRORS,  2,        0,    COUNT(0.25) },
+	{ AXIS_SYSCALL, "latency",       "nanoseconds", "time",             RANK_LATENCY, 50 * MS,  0,    WAIT(0.5) },
+	{ AXIS_IO,      "operations",    "count",       "operations",       RANK_IO,      20,       0.02, COUNT(0.1) },
+	{ AXIS_IO,      "bytes",         "bytes",       "volume",           RANK_BYTES,   64 * KIB, 0.05, SIZE(0.2) },
+	{ AXIS_FAULT,   "faults",        "count",       "page faults",      RANK_FAULTS,  500,      0.1,  COUNT(0.3) },
+	{ AXIS_EVENT,   "events",        "count",       "events",           RANK_EVENT,   0.5,      0,    { 0.25, { 0, 1 }, true, true } },
+};
+/* clang-format on */
+
+const size_t behaviour_count = ARRAY_SIZE(behaviours);
+
+/* How often a thread goes idle, and for how long, follows from the load and the scheduler. */
+static const char idling_calls[] =
+	" epoll_wait epoll_pwait epoll_pwait2 poll ppoll select pselect6 futex futex_waitv nanosleep"
+	" clock_nanosleep restart_syscall sched_yield pause rt_sigsuspend rt_sigtimedwait rt_sigreturn"
+	" io_getevents io_pgetevents io_uring_enter ";
+/* These are work, but most of their time may be a wait for a peer. */
+static const char waiting_calls[] =
+	" read readv recvfrom recvmsg recvmmsg write writev sendto sendmsg sendmmsg sendfile splice accept"
+	" accept4 wait4 waitid msgrcv mq_timedreceive semop semtimedop ";
+static const char memory_calls[] = " brk mmap munmap mremap mprotect madvise ";
+static const char routine_errors[] = " EAGAIN EINTR EINPROGRESS ";
+/* The network causes these, and Go's scheduler sends itself that signal. */
+static const char ambient_events[] = ",tcp retransmit,tcp reset,signal SIGURG,";
+/* Where the kernel holds a thread up for a disk or for a lock of its own. */
+static const char *const blocking_frames[] = {
+	"io_schedule", "folio_wait_",  "submit_bio_wait", "jbd2_",	  "xlog_",
+	"rwsem_down_", "__mutex_lock", "balance_dirty_",  "rpc_wait_bit",
+};
+
+/* The list starts with its separator. */
+static bool is_listed(const char *list, const char *word)
+{
+	for (const char *at = list; word[0] && (at = strstr(at + 1, word));)
+		if (at[-1] == list[0] && at[strlen(word)] == list[0])
+			return true;
+	return false;
+}
+
+static const char *name_in(const struct profile *profile, uint32_t id, const char *mapping)
+{
+	const struct profile_location *location = profile_location(profile, id);
+
+	if (location->mapping == PROFILE_NO_MAPPING || !location->line_count ||
+	    !equals(profile_string(profile, profile_mapping(profile, location->mapping)->file), mapping))
+		return "";
+	return profile_string(profile, profile_function(profile, location->lines[0].function)->name);
+}
+
+const char *behaviour_name(const struct profile *profile, const struct profile_sample *sample)
+{
+	return sample->depth ? name_in(profile, sample->locations[0], MAPPING_BEHAVIOUR) : "";
+}
+
+static bool is_blocked(const struct profile *profile, const struct profile_sample *sample)
+{
+	for (size_t i = 0; i < sample->depth; i++) {
+		const char *name = name_in(profile, sample->locations[i], MAPPING_KERNEL);
+
+		for (size_t j = 0; name[0] && j < ARRAY_SIZE(blocking_frames); j++)
+			if (starts_with(name, blocking_frames[j]))
+				return true;
+	}
+	return false;
+}
+
+static const char *error_of(const struct profile *profile, const struct profile_sample *sample)
+{
+	size_t count;
+	const struct profile_label *label = profile_labels(profile, sample->labels, &count);
+
+	for (; count > 0; count--, label++)
+		if (equals(profile_string(profile, label->key), LABEL_ERRNO))
+			return profile_string(profile, label->text);
+	return "";
+}
+
+struct act behaviour_act(const struct behaviour *behaviour, const struct profile *profile,
+			 const struct profile_sample *sample)
+{
+	enum rank rank = behaviour->rank;
+	struct act act = { behaviour_name(profile, sample),
+			   rank == RANK_ERRORS ? error_of(profile, sample) : "", rank };
+
+	if (rank == RANK_CALLS && is_listed(memory_calls, act.name))
+		act.rank = RANK_MEMORY_CALLS;
+	if (is_listed(idling_calls, act.name) || is_listed(routine_errors, act.error) ||
+	    is_listed(ambient_events, act.name) ||
+	    (rank == RANK_LATENCY && is_listed(waiting_calls, act.name)) ||
+	    (rank == RANK_BLOCKED && !is_blocked(profile, sample)))
+		act.rank = RANK_ASIDE;
+	return act;
+}
