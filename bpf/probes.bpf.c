@@ -40,6 +40,7 @@ int on_page_fault(void *context)
 {
 	struct sample_record header = { .source = SOURCE_FAULT };
 
+	(void)context;
 	if (gate_admits(LANE_FAULT, gates[LANE_FAULT].hit_cost_ns, &header) &&
 	    (header.weight = thin(SOURCE_FAULT, header.weight))) {
 		submit_snapshot(NULL, NULL, &header);

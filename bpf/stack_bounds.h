@@ -136,11 +136,9 @@ static __always_inline __u64 running_goroutine(struct task_struct *other, __u32 
 	__u64 g = user_word(other, thread_pointer + (member->go_tls_offset ?: ARCH_GO_TLS_STEP));
 	struct tls_search search = { thread_pointer, sp };
 
-	if (g != in_register && is_running_goroutine(other, in_register, sp))
-		search.g = in_register;
-	else if (go_thread_of(other, g))
+	if ((g == in_register || !is_running_goroutine(other, in_register, sp)) && go_thread_of(other, g))
 		return g;
-	else if (go_thread_of(other, in_register))
+	if (go_thread_of(other, in_register))
 		search.g = in_register;
 	else if (member->go_tls_offset || !member->is_go || !is_time_to_search(member->samples_without_go++))
 		return 0;
@@ -229,6 +227,7 @@ __noinline __u64 sp_before_signal(__u64 stack_low, __u64 stack_high)
 
 static long note_area_end(struct task_struct *task, struct vm_area_struct *area, __u64 *end)
 {
+	(void)task;
 	*end = area->vm_end;
 	return 0;
 }

@@ -63,10 +63,12 @@ __noinline __u64 thin_by(__u32 key, __u64 weight, __u64 size, __u64 quota)
 	size = size < WEIGHED_SIZE_MAX ? size : WEIGHED_SIZE_MAX;
 
 	__u64 count = ++thinner->count, total = thinner->size += size;
-	__u64 by_count =
-		(quota << CHANCE_SHIFT) / (count > thinner->last_count ? count : thinner->last_count) + 1;
-	__u64 by_size = (quota * size << CHANCE_SHIFT) /
-			(total > thinner->last_size ? total : thinner->last_size | 1);
+
+	count = count > thinner->last_count ? count : thinner->last_count;
+	total = total > thinner->last_size ? total : thinner->last_size;
+
+	__u64 by_count = (quota << CHANCE_SHIFT) / (count ?: 1) + 1;
+	__u64 by_size = (quota * size << CHANCE_SHIFT) / (total ?: 1);
 	__u64 chance = by_count > by_size ? by_count : by_size;
 
 	if (chance >= CERTAIN)

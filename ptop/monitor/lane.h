@@ -40,9 +40,10 @@ struct lane {
 	bool was_interrupted;	/* it did not stay on throughout */
 };
 
-/* The body of a lane's thread. It returns when the budget says stop or the probe fails, with the probe off.
+/* The body of a lane's thread, given the lane. It returns when the budget says stop or the probe fails, with
+ * the probe off.
  */
-void *lane_run(void *lane);
+void *lane_run(void *pointer);
 
 /* Makes the calling thread wake when it asks to, as far as that takes no privilege. */
 void lane_become_punctual(void);

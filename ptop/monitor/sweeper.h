@@ -14,4 +14,4 @@ struct sweeper {
 int sweeper_prepare(struct lane *lane, struct sweeper *sweeper, uint32_t hz);
 
 /* The body of its thread, in place of lane_run(). */
-void *sweeper_run(void *lane);
+void *sweeper_run(void *pointer);

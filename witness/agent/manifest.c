@@ -112,7 +112,7 @@ static json_t *describe_axes(const struct transcript *transcript)
 
 static double seconds(uint64_t ns)
 {
-	return (double)((ns + NS_PER_MS / 2) / NS_PER_MS) / 1000;
+	return round((double)ns / NS_PER_MS) / 1000;
 }
 
 static json_t *first_and_last(const struct gauge_report *gauges, uint64_t first, uint64_t last)

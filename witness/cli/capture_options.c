@@ -1,5 +1,6 @@
 #include "witness/cli/capture_options.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "common/text.h"
@@ -55,7 +56,7 @@ static int read_budget(uint32_t *ret_ppm)
 	    !(percent >= BUDGET_PERCENT_MIN && percent <= 100))
 		return cli_bad_usage("--budget must be a percentage from %g to 100, not '%s'",
 				     BUDGET_PERCENT_MIN, optarg);
-	*ret_ppm = percent * (MILLION / 100.0) + 0.5;
+	*ret_ppm = lround(percent * MILLION / 100);
 	return 0;
 }
 
