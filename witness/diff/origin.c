@@ -81,6 +81,11 @@ static const struct {
 	{ "el0_da", REALM_FAULTS },
 	{ "el0_interrupt", REALM_FAULTS },
 	{ "el1_interrupt", REALM_FAULTS },
+	{ "trace_syscall_e", REALM_PROBES },
+	{ "__traceiter_", REALM_PROBES },
+	{ "bpf_trace_run", REALM_PROBES },
+	{ "asm_exc_int3", REALM_PROBES },
+	{ "uprobe_", REALM_PROBES },
 	{ "runtime.gcDrainMarkWorkerIdle", REALM_IDLE },
 };
 

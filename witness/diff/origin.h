@@ -19,6 +19,7 @@ enum realm {
 	REALM_JIT,
 	REALM_FAULTS, /* page faults and interrupts */
 	REALM_IDLE,   /* done only because a CPU was free */
+	REALM_PROBES, /* tracing, ours included, whose share follows the budget and the host */
 	REALM_LOST,   /* a broken stack that no code can be charged with */
 	REALM_COUNT,
 };

@@ -39,11 +39,14 @@ static bool passes_through(const struct clue *clue, const struct clue *other, co
 	return false;
 }
 
-/* CPU time in the allocator, the collector or page faults, for no one caller. */
-static bool is_cost_of_memory(const json_t *finding)
+/* The work of the allocator, the collector or the kernel on memory, for no one caller. */
+static bool is_cost_of_memory(const struct clue *clue)
 {
+	const json_t *finding = clue->finding;
 	const char *kind = text_at(finding, "kind");
 
+	if (clue->rank == RANK_MEMORY_CALLS || clue->rank == RANK_FAULTS)
+		return equals(kind, "overall");
 	for (size_t i = 0; equals(kind, "library") && i < ARRAY_SIZE(allocator_words); i++)
 		if (strstr(text_at(finding, "function"), allocator_words[i]))
 			return true;
@@ -63,7 +66,7 @@ static bool explains(const struct clue *lead, const struct clue *clue)
 		return false;
 	if (clue->rank == RANK_COST_PER_MESSAGE)
 		return lead->weight >= WEIGHT_OF_SHARES;
-	if ((lead->rank == RANK_ALLOC || lead->rank == RANK_LEAK) && is_cost_of_memory(clue->finding))
+	if ((lead->rank == RANK_ALLOC || lead->rank == RANK_LEAK) && is_cost_of_memory(clue))
 		return true;
 	return agree(lead, clue, "function") || is_call_towards(lead, clue) || is_call_towards(clue, lead) ||
 	       (passes_through(lead, clue, "function") && passes_through(clue, lead, "function"));
