@@ -259,20 +259,34 @@ static const struct entry *heaviest_entry(const struct hunt *hunt, const struct 
 	return heaviest;
 }
 
-/* A function that was renamed, inlined or split off leaves the amount of its callers as it was. */
+static double gap_of(const struct suspect_site *suspect)
+{
+	return suspect->change.per_work[HEAD] - suspect->change.per_work[BASE];
+}
+
+/* One function has stopped doing about as much as another has begun to do. */
+static bool was_renamed(const struct hunt *hunt, const struct suspect_site *suspect)
+{
+	vec_for_each(other, &hunt->suspects)
+		if (other->act == suspect->act && is_absent_from_a_side(&suspect->change) &&
+		    is_absent_from_a_side(&other->change) && -gap_of(other) / gap_of(suspect) >= 0.5 &&
+		    -gap_of(other) / gap_of(suspect) <= 2)
+			return true;
+	return false;
+}
+
+/* A function that was inlined or split off leaves the amount of its callers as it was. */
 static bool shows_in_caller(const struct hunt *hunt, const struct entry *entry,
 			    const struct suspect_site *suspect)
 {
 	const struct step *root = &hunt->steps.items[entry->first];
 
 	for (const struct step *step = find_step(hunt, entry, suspect); step-- > root;) {
-		const struct movement *caller =
-			step->suspect == NO_FRAME ? NULL : &hunt->suspects.items[step->suspect].change;
+		const struct suspect_site *caller =
+			step->suspect == NO_FRAME ? NULL : &hunt->suspects.items[step->suspect];
 
-		if (caller && (step == root || !is_one_sided(caller->per_work)))
-			return (caller->per_work[HEAD] - caller->per_work[BASE]) /
-				       (suspect->change.per_work[HEAD] - suspect->change.per_work[BASE]) >=
-			       0.5;
+		if (caller && (step == root || !is_one_sided(caller->change.per_work)))
+			return gap_of(caller) / gap_of(suspect) >= 0.5;
 	}
 	return true;
 }
@@ -317,7 +331,7 @@ int sites_search(const struct site_search *search, struct site_changes *changes)
 		const struct entry *heaviest = heaviest_entry(&hunt, suspect);
 
 		suspect->dismissed = true;
-		if (heaviest && shows_in_caller(&hunt, heaviest, suspect) &&
+		if (heaviest && !was_renamed(&hunt, suspect) && shows_in_caller(&hunt, heaviest, suspect) &&
 		    record(&hunt, suspect, heaviest, changes) < 0)
 			return -ENOMEM;
 	}

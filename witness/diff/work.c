@@ -9,6 +9,9 @@
 /* Less than this is a heartbeat or a health check, and not what the target works for. */
 #define MESSAGES_PER_SEC_MIN 10
 #define MESSAGES_SPREAD_MAX 0.25
+/* The mix of requests varies, and with it the messages that the same work takes. */
+#define MESSAGES_NOISE 0.05
+#define PARTING_FACTOR 2
 
 const char *const work_unit_names[WORK_UNIT_COUNT] = {
 	[WORK_RUN] = "run",
@@ -35,7 +38,7 @@ static bool count_messages(const struct capture *capture, const char *direction,
 	amount->work = batches_total(&batches);
 	if (amount->work <= 0 || amount->work < MESSAGES_PER_SEC_MIN * amount->duration_sec)
 		return false;
-	amount->work_variance = batches_variance(&batches) / pow(amount->work, 2);
+	amount->work_variance = batches_variance(&batches) / pow(amount->work, 2) + pow(MESSAGES_NOISE, 2);
 	return amount->work_variance <= pow(MESSAGES_SPREAD_MAX, 2);
 }
 
@@ -65,11 +68,13 @@ enum work_unit work_measure(const struct diff_input *input, bool same_work, stru
 			unit = WORK_SECOND;
 	}
 
-	/* Traffic moves reads and writes alike. Where they part, one of them is the change itself. */
+	/* Traffic moves reads and writes alike. Where reads move far more, they are the change itself. */
 	double reads = measure_messages(input, " read", amounts);
 	double writes = measure_messages(input, " write", amounts);
 
-	if (!same_work && isfinite(measure_messages(input, reads <= writes ? " read" : " write", amounts)))
+	if (!same_work &&
+	    isfinite(measure_messages(input, reads <= writes + log(PARTING_FACTOR) ? " read" : " write",
+				      amounts)))
 		return WORK_MESSAGE;
 	for (size_t i = 0; i < capture_count(input); i++) {
 		amounts[i].work = unit == WORK_RUN	? 1
