@@ -13,6 +13,7 @@
 /* The monitor sets these. A lane's hit cost is that of an emulated instruction. */
 __u32 stepped_cost_ns, return_cost_ns;
 bool following_blocks;
+__u32 called_functions[ALLOCATORS_MAX]; /* a bit for each */
 __u64 unfollowed_blocks, saw_operator_new;
 
 struct block {
@@ -94,6 +95,8 @@ int on_heap_call(struct pt_regs *regs)
 
 	if (!admit_heap_call(&header, cookie.is_stepped))
 		return 0;
+	called_functions[cookie.allocator % ALLOCATORS_MAX] |= 1U << cookie.function;
+	header.weight *= cookie.rarity;
 	if (following_blocks && (role == HEAP_FREE || role == HEAP_REALLOC))
 		forget_block(header.pid, first);
 	header.size = requested_size(cookie.role, first, arch_argument(regs, 1), arch_argument(regs, 2));

@@ -178,8 +178,12 @@ struct meter {
 struct heap_cookie {
 	__u8 role;
 	__u8 is_stepped; /* the kernel cannot emulate the probed instruction, so a hit costs two traps */
-	__u8 padding[6];
+	__u8 allocator, function; /* its place in `called_functions` */
+	__u8 rarity;		  /* it is probed in only one of this many bursts */
+	__u8 padding[3];
 };
+
+#define ALLOCATORS_MAX 8
 
 enum heap_role {
 	HEAP_MALLOC,	     /* (size) */

@@ -11,6 +11,7 @@
 #define CHANCE_SHIFT 24
 #define CERTAIN (1ULL << CHANCE_SHIFT)
 #define WEIGHED_SIZE_MAX (1ULL << 26)
+#define SWEEP_QUOTA_FACTOR 4
 #define STRATA 1024
 #define CROWDED_RING_DIVISOR 16
 
@@ -84,7 +85,10 @@ static __always_inline __u64 thin(enum source source, __u64 weight)
 {
 	bool crowded = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > 2 * wakeup_bytes;
 
-	return thin_by(source, weight, 0, snapshot_quota / (crowded ? CROWDED_RING_DIVISOR : 1));
+	/* Sweeps are already spaced out by what they cost. */
+	__u64 quota = snapshot_quota * (source == SOURCE_WAIT ? SWEEP_QUOTA_FACTOR : 1);
+
+	return thin_by(source, weight, 0, quota / (crowded ? CROWDED_RING_DIVISOR : 1));
 }
 
 /* For syscalls and the heap, where a flood of one kind must not hide a trickle of another. */

@@ -7,19 +7,20 @@
 #define METERED_SHARE 0.9
 /* What the lanes keep even when a high --hz has used the budget up. */
 #define POOL_FLOOR 0.4
-#define HORIZON_MAX_NS (10 * NS_PER_SEC)
+#define HORIZON_MAX_NS (20 * NS_PER_SEC)
 #define COMMAND_HORIZON_NS (4 * NS_PER_SEC)
 #define SNAPSHOTS_PER_PERCENT 150
 #define SNAPSHOT_QUOTA_MIN 32
 #define SNAPSHOT_QUOTA_MAX 4096
 
-/* In the order of preparing: the syscall tracepoint would slow the others' calibration. */
+/* In the order of preparing: the syscall tracepoint would upset the two before it, and the heap's are
+ * dearest. */
 static const struct {
 	enum lane_id id;
 	enum probe_id probe;
 } lane_probes[LANE_COUNT] = {
-	{ LANE_SWEEP, PROBE_SWEEP },	{ LANE_FAULT, PROBE_PAGE_FAULT }, { LANE_SIGNAL, PROBE_SIGNAL },
-	{ LANE_HEAP, PROBE_HEAP_CALL }, { LANE_SYSCALL, PROBE_SYSCALL },
+	{ LANE_SWEEP, PROBE_SWEEP },	 { LANE_FAULT, PROBE_PAGE_FAULT }, { LANE_SIGNAL, PROBE_SIGNAL },
+	{ LANE_SYSCALL, PROBE_SYSCALL }, { LANE_HEAP, PROBE_HEAP_CALL },
 };
 
 static double budget_fraction(const struct governor *governor)

@@ -7,6 +7,8 @@
 
 /* Each takes a while to close, one after another before Linux 6.6. */
 #define STAYING_LINKS_MAX 32
+/* Each probe adds to the cost of a burst, so functions not yet seen in use are left out of most. */
+#define UNCALLED_RARITY 5
 /* What the program does for a member, and not for this process. */
 #define HEAP_CALL_WORK_NS 80
 
@@ -40,9 +42,10 @@ static void add_probe(struct uprobe_request *request, uint64_t file_offset, stru
 	memcpy(&request->cookies[request->count++], &cookie, sizeof(cookie));
 }
 
-static int attach_allocator(struct lane *lane, pid_t pid, const struct known_allocator *allocator)
+static int attach_allocator(struct lane *lane, pid_t pid, size_t index, bool to_stay)
 {
 	struct heap_lane *heap = lane->state;
+	const struct known_allocator *allocator = &heap->allocators[index];
 	const struct probe *probes = lane->probes->all;
 	struct uprobe_request calls = { probes[PROBE_HEAP_CALL].program, allocator->fd, pid };
 	struct uprobe_request returns = { probes[PROBE_HEAP_RETURN].program, allocator->fd, pid, true };
@@ -50,8 +53,12 @@ static int attach_allocator(struct lane *lane, pid_t pid, const struct known_all
 
 	for (size_t i = 0; i < allocator->found.count; i++) {
 		const struct allocator_function *function = &allocator->found.functions[i];
-		struct heap_cookie cookie = { function->role, function->is_stepped };
+		bool is_rare = !to_stay && !(lane->probes->shared->called_functions[index] >> i & 1);
+		struct heap_cookie cookie = { function->role, function->is_stepped, index, i,
+					      is_rare ? UNCALLED_RARITY : 1 };
 
+		if (is_rare && !heap->probes_uncalled)
+			continue;
 		if (following || function->role != HEAP_FREE)
 			add_probe(&calls, function->file_offset, cookie);
 		if (following && function->role != HEAP_FREE && function->role != HEAP_NEW)
@@ -86,7 +93,7 @@ static const char *harm_from_return_probes(pid_t pid)
 	return NULL;
 }
 
-static int attach_process(struct lane *lane, pid_t pid)
+static int attach_process(struct lane *lane, pid_t pid, bool to_stay)
 {
 	struct heap_lane *heap = lane->state;
 	int result = 0;
@@ -99,7 +106,7 @@ static int attach_process(struct lane *lane, pid_t pid)
 		if (lane->probes->shared->following_blocks &&
 		    (heap->why_not_following = harm_from_return_probes(pid)))
 			lane->probes->shared->following_blocks = false;
-		result = attach_allocator(lane, pid, &heap->allocators[index]);
+		result = attach_allocator(lane, pid, index, to_stay);
 	}
 	return result;
 }
@@ -135,10 +142,11 @@ static int attach(struct lane *lane, bool to_stay)
 	if (!pids.count || !heap->allocator_count)
 		return 0;
 	vec_sort(&pids, compare_pids);
+	heap->probes_uncalled = heap->turn / pids.count % UNCALLED_RARITY == 0;
 	if (!to_stay)
-		return attach_process(lane, pids.items[heap->turn++ % pids.count]) ?: (int)pids.count;
+		return attach_process(lane, pids.items[heap->turn++ % pids.count], false) ?: (int)pids.count;
 	for (size_t i = 0; result == 0 && i < pids.count; i++) {
-		result = attach_process(lane, pids.items[i]);
+		result = attach_process(lane, pids.items[i], true);
 		if (result == 0 && MAX(heap->uprobes.links.count, pids.count) > STAYING_LINKS_MAX) {
 			heap->why_not_following =
 				"the target has too many processes to probe them all at once";

@@ -6,8 +6,6 @@
 #include "ptop/monitor/lane.h"
 #include "ptop/monitor/uprobes.h"
 
-#define ALLOCATORS_MAX 8
-
 struct heap_lane {
 	/* The main thread adds to these while the lane's thread reads them. */
 	struct known_allocator {
@@ -19,6 +17,7 @@ struct heap_lane {
 	struct uprobes uprobes;
 	struct intern attached; /* pairs of a process and an allocator */
 	size_t turn;
+	bool probes_uncalled; /* in this burst */
 	bool saw_native_process;
 	const char *why_not_following; /* when blocks could not be followed for a reason other than cost */
 };

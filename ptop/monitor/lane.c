@@ -5,6 +5,7 @@
 
 #define FIRST_CHECK_NS NS_PER_MS
 #define LOAN_NS NS_PER_SEC
+#define SAVINGS_MAX_NS (10 * NS_PER_SEC)
 #define SLOT_MIN_NS (100 * NS_PER_MS)
 #define SLOT_MAX_NS (10 * NS_PER_SEC)
 #define WIDTH_MIN_NS (NS_PER_MS / 10)
@@ -115,8 +116,8 @@ static struct spending settle(struct pace *pace, double ripple, double unmetered
 				  meter.gated_cost_ns - pace->seen.gated_cost_ns };
 	double rate = allowance(pace);
 
-	pace->credit = MIN(pace->credit + rate * (at_ns - pace->seen_at_ns) - spent.total,
-			   rate * pace->lane->budget->horizon_ns);
+	pace->credit =
+		MIN(pace->credit + rate * (at_ns - pace->seen_at_ns) - spent.total, rate * SAVINGS_MAX_NS);
 	pace->lane->spent_ns += (uint64_t)spent.total;
 	pace->seen = meter;
 	pace->seen_cpu_ns = cpu_ns;
@@ -262,7 +263,6 @@ void *lane_run(void *pointer)
 	struct pace pace = {
 		.lane = lane,
 		.gate = &lane->probes->shared->gates[lane->id],
-		.seen = read_meters(lane),
 		.seen_at_ns = now_ns(),
 		.started_ns = now_ns(),
 		.accounted_ns = now_ns(),
