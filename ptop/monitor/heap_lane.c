@@ -72,24 +72,27 @@ static int attach_allocator(struct lane *lane, pid_t pid, size_t index, bool to_
 					       : probes_fail(lane->probes, PROBE_HEAP_CALL, "attach", result);
 }
 
-/*
- * A return probe swaps the return address for the kernel's own. That kills a program with a shadow stack
- * before Linux 6.11, and one with a seccomp filter from then until 6.14.
+static bool kernel_is_within(const char *first, const char *end)
+{
+	struct utsname kernel;
+
+	uname(&kernel);
+	return strverscmp(kernel.release, first) >= 0 && strverscmp(kernel.release, end) < 0;
+}
+
+/* A return probe swaps the return address for the kernel's own. Trying whether that kills is not an option.
  */
 static const char *harm_from_return_probes(pid_t pid)
 {
 	auto_close int process_fd = process_open(pid);
 	auto_buffer struct buffer status = {};
-	struct utsname kernel;
 
-	if (process_read(process_fd, "status", &status) < 0 || uname(&kernel) < 0)
-		return NULL;
-	if (strstr((char *)status.items, "\nx86_Thread_features:\tshstk") &&
-	    strverscmp(kernel.release, "6.11") < 0)
-		return "on this kernel, a return probe would kill a process that has a shadow stack";
-	if (!strstr((char *)status.items, "\nSeccomp:\t0") && strverscmp(kernel.release, "6.11") >= 0 &&
-	    strverscmp(kernel.release, "6.14") < 0)
-		return "on Linux 6.11 to 6.13, a return probe can kill a process that has a seccomp filter";
+	/* CVE-2025-21834. A process can install its filter at any moment. */
+	if (kernel_is_within("6.11", "6.12.14") || kernel_is_within("6.13", "6.13.3"))
+		return "on this kernel, a return probe kills a process that has a seccomp filter; 6.12.14 and 6.13.3 mend that";
+	if (kernel_is_within("6.6", "6.11") && process_read(process_fd, "status", &status) == 0 &&
+	    strstr((char *)status.items, "\nx86_Thread_features:\tshstk"))
+		return "before Linux 6.11, a return probe kills a process that has a shadow stack";
 	return NULL;
 }
 
