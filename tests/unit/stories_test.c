@@ -11,7 +11,7 @@
 #define SIMULATED_PAIRS 300
 
 /* Something that a service does. The stack is root first; "@" marks a behaviour and "#" a kernel frame. */
-struct habit {
+struct habit { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order that reads best */
 	enum axis axis;
 	const char *stack;
 	double per_sec; /* of the axis's first type, at the usual load */
@@ -25,6 +25,7 @@ struct version {
 	const char *without;				       /* the usual habits whose stacks hold this */
 	double load, cpu_factor, coverage, rss_per_sec, noise; /* 0 for the usual */
 	bool lacks_inuse;
+	double command_sec; /* for a command that ran to its end */
 };
 
 static const char *const types[AXIS_COUNT][3][2] = {
@@ -156,6 +157,9 @@ static struct capture *capture_of(const struct version *version)
 	struct error error;
 
 	ck_assert_int_eq(capture_new("capture", meta, &capture, &error), 0);
+	if (version->command_sec > 0)
+		json_object_update_new(meta, json_pack("{sf ss s{ss}}", "duration_sec", version->command_sec,
+						       "ended", "exited", "target", "kind", "command"));
 	for (enum axis axis = 0; axis < AXIS_COUNT; axis++) {
 		bool lacking = axis == AXIS_INUSE && version->lacks_inuse;
 
@@ -343,6 +347,15 @@ START_TEST(an_idle_service_can_regress_on_another_axis)
 }
 END_TEST
 
+START_TEST(commands_compare_by_the_run_however_long_it_took)
+{
+	assert_told(VERSION(.command_sec = 60), VERSION(.command_sec = 300), "");
+	assert_told(VERSION(.command_sec = 60),
+		    VERSION({ { AXIS_IO, "main;sweep;@file write", 400 } }, .command_sec = 660),
+		    "regressed io sweep;");
+}
+END_TEST
+
 START_TEST(evidence_is_printed_for_people)
 {
 	void (*const printers[])(const json_t *, FILE *) = { diff_print_text, diff_print_markdown };
@@ -386,4 +399,5 @@ UNIT_TESTS("stories", one_cause_on_several_axes_is_one_story, two_causes_stay_tw
 	   trivia_are_not_findings, new_is_said_only_when_the_base_would_have_seen_it,
 	   cost_per_message_shows_a_uniform_slowdown, without_inuse_faults_and_the_rss_name_a_leak,
 	   a_second_head_confirms_or_withdraws_a_story, an_idle_service_can_regress_on_another_axis,
-	   evidence_is_printed_for_people, simulated_deploys_raise_few_false_alarms)
+	   commands_compare_by_the_run_however_long_it_took, evidence_is_printed_for_people,
+	   simulated_deploys_raise_few_false_alarms)

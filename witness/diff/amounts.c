@@ -251,8 +251,9 @@ static int compare_behaviour(struct survey *survey, const struct behaviour *beha
 static int compare_cost_per_message(struct survey *survey)
 {
 	const struct diff_input *input = survey->job->input;
-	struct behaviour cost = { AXIS_CPU, "cpu", "nanoseconds", "CPU time",
-				  .habit = { NOISE_OF_TOTALS, { 0, 1 } } };
+	struct behaviour cost = { AXIS_CPU,   RANK_COST_PER_MESSAGE,
+				  "cpu",      "nanoseconds",
+				  "CPU time", .habit = { NOISE_OF_TOTALS, { 0, 1 } } };
 	struct series series = { survey->work, input->base_count, capture_count(input), &cost.habit };
 	bool busy = true;
 
@@ -266,7 +267,7 @@ static int compare_cost_per_message(struct survey *survey)
 		busy &= cpu_sec >= BUSY_CORES * survey->work[i].duration_sec;
 	}
 
-	struct site_change site = { { "", "", RANK_COST_PER_MESSAGE },
+	struct site_change site = { { "", "", cost.rank },
 				    { NO_FRAME, NO_FRAME },
 				    amount_compare(&series),
 				    .weight = WEIGHT_OF_SHARES,
@@ -295,9 +296,15 @@ int amounts_compare(const struct amounts_job *job, struct verdict *verdict, stru
 	if (!survey.work)
 		return -ENOMEM;
 	survey.unit = work_measure(job->input, job->same_work, survey.work);
-	for (size_t i = 0; result == 0 && i < behaviour_count; i++)
-		if (job->axes & AXIS_BIT(behaviours[i].axis))
-			result = compare_behaviour(&survey, &behaviours[i]);
+	for (size_t i = 0; result == 0 && i < behaviour_count; i++) {
+		struct behaviour behaviour = behaviours[i];
+
+		/* The same work is the same load, however long it took. */
+		if (survey.unit == WORK_RUN)
+			behaviour.habit.load_powers[0] = behaviour.habit.load_powers[1] = 1;
+		if (job->axes & AXIS_BIT(behaviour.axis))
+			result = compare_behaviour(&survey, &behaviour);
+	}
 	if (result == 0 && survey.unit == WORK_MESSAGE)
 		result = compare_cost_per_message(&survey);
 	return result ?: stories_tell(verdict, &survey.clues);

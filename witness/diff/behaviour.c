@@ -2,40 +2,26 @@
 
 #define MS 1e6
 
-/* Timers keep their rate under any load, and queues grow faster than it. */
-#define COUNT(spread)                              \
-	{                                          \
-		spread, { 0, 1 }, .is_count = true \
-	}
-#define SIZE(spread)         \
-	{                    \
-		spread,      \
-		{            \
-			0, 1 \
-		}            \
-	}
-#define WAIT(spread)         \
-	{                    \
-		spread,      \
-		{            \
-			0, 2 \
-		}            \
-	}
-
 /* clang-format off */
+/* Timers keep their rate under any load, and queues grow faster than it. */
+#define COUNT(spread) { spread, { 0, 1 }, .is_count = true }
+#define EVENT(spread) { spread, { 0, 1 }, .is_count = true, .may_be_exact = true }
+#define SIZE(spread) { spread, { 0, 1 } }
+#define WAIT(spread) { spread, { 0, 2 } }
+
 const struct behaviour behaviours[] = {
-	{ AXIS_OFFCPU,  "off_cpu",       "nanoseconds", "time blocked",     RANK_BLOCKED, 50 * MS,  0,    WAIT(0.5) },
-	{ AXIS_LOCK,    "delay",         "nanoseconds", "lock waits",       RANK_LOCK,    20 * MS,  0.05, WAIT(0.3) },
-	{ AXIS_ALLOC,   "alloc_objects", "count",       "allocations",      RANK_ALLOC,   500,      0.05, COUNT(0.1) },
-	{ AXIS_ALLOC,   "alloc_space",   "bytes",       "allocated memory", RANK_ALLOC,   MIB,      0.05, SIZE(0.15) },
-	{ AXIS_INUSE,   "inuse_space",   "bytes",       "unfreed memory",   RANK_LEAK,    8 * KIB,  0.1,  SIZE(0.3) },
-	{ AXIS_SYSCALL, "calls",         "count",       "calls",            RANK_CALLS,   20,       0.02, COUNT(0.1) },
-	{ AXIS_SYSCALL, "errors",        "count",       "errors",           RANK_ERRORS,  2,        0,    COUNT(0.25) },
-	{ AXIS_SYSCALL, "latency",       "nanoseconds", "time",             RANK_LATENCY, 50 * MS,  0,    WAIT(0.5) },
-	{ AXIS_IO,      "operations",    "count",       "operations",       RANK_IO,      20,       0.02, COUNT(0.1) },
-	{ AXIS_IO,      "bytes",         "bytes",       "volume",           RANK_BYTES,   64 * KIB, 0.05, SIZE(0.2) },
-	{ AXIS_FAULT,   "faults",        "count",       "page faults",      RANK_FAULTS,  500,      0.1,  COUNT(0.3) },
-	{ AXIS_EVENT,   "events",        "count",       "events",           RANK_EVENT,   0.5,      0,    { 0.25, { 0, 1 }, true, true } },
+	{ AXIS_OFFCPU,  RANK_BLOCKED, "off_cpu",       "nanoseconds", "time blocked",     50 * MS,  0,    WAIT(0.5) },
+	{ AXIS_LOCK,    RANK_LOCK,    "delay",         "nanoseconds", "lock waits",       20 * MS,  0.05, WAIT(0.3) },
+	{ AXIS_ALLOC,   RANK_ALLOC,   "alloc_objects", "count",       "allocations",      500,      0.05, COUNT(0.1) },
+	{ AXIS_ALLOC,   RANK_ALLOC,   "alloc_space",   "bytes",       "allocated memory", MIB,      0.05, SIZE(0.15) },
+	{ AXIS_INUSE,   RANK_LEAK,    "inuse_space",   "bytes",       "unfreed memory",   8 * KIB,  0.1,  SIZE(0.3) },
+	{ AXIS_SYSCALL, RANK_CALLS,   "calls",         "count",       "calls",            20,       0.02, COUNT(0.1) },
+	{ AXIS_SYSCALL, RANK_ERRORS,  "errors",        "count",       "errors",           2,        0,    COUNT(0.25) },
+	{ AXIS_SYSCALL, RANK_LATENCY, "latency",       "nanoseconds", "time",             50 * MS,  0,    WAIT(0.5) },
+	{ AXIS_IO,      RANK_IO,      "operations",    "count",       "operations",       20,       0.02, COUNT(0.1) },
+	{ AXIS_IO,      RANK_BYTES,   "bytes",         "bytes",       "volume",           64 * KIB, 0.05, SIZE(0.2) },
+	{ AXIS_FAULT,   RANK_FAULTS,  "faults",        "count",       "page faults",      500,      0.1,  COUNT(0.3) },
+	{ AXIS_EVENT,   RANK_EVENT,   "events",        "count",       "events",           0.5,      0,    EVENT(0.25) },
 };
 /* clang-format on */
 

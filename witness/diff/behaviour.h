@@ -25,9 +25,9 @@ enum rank {
 
 struct behaviour {
 	enum axis axis;
-	const char *type, *unit;
-	const char *label; /* what a sentence calls it, after the name of the syscall, I/O or event */
 	enum rank rank;
+	const char *type, *unit;
+	const char *label;    /* what a sentence calls it, after the name of the syscall, I/O or event */
 	double floor_per_sec; /* a smaller change is trivia */
 	double floor_share;   /* and so is a smaller part of the base's total */
 	struct habit habit;

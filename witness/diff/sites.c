@@ -125,7 +125,8 @@ static int add_entries(struct hunt *hunt)
 {
 	const struct site_search *search = hunt->search;
 	const struct table *table = search->table;
-	double base_per_sec = 0;
+	const struct amount *head = &search->runs[search->first_head];
+	double base_per_work = 0;
 
 	for (size_t i = 0; i < table->run_count; i++) {
 		const struct run *run = &table->runs[i];
@@ -134,11 +135,12 @@ static int add_entries(struct hunt *hunt)
 			if (profile_values(run->profile, id)[run->type] > 0 && add_entry(hunt, run, id) < 0)
 				return -ENOMEM;
 		if (run->side == BASE)
-			base_per_sec += run->total / run->duration_sec / search->first_head;
+			base_per_work += run->total / search->runs[i].work / search->first_head;
 	}
-	hunt->floor_per_sec = MAX(search->floor_per_sec, search->behaviour->floor_share * base_per_sec);
+	hunt->floor_per_sec = MAX(search->floor_per_sec, search->behaviour->floor_share * base_per_work *
+								 head->work / head->duration_sec);
 	hunt->sums = calloc(hunt->suspects.count * table->run_count + 1, sizeof(*hunt->sums));
-	hunt->amounts = calloc(table->run_count, sizeof(*hunt->amounts));
+	hunt->amounts = calloc(table->run_count + 1, sizeof(*hunt->amounts));
 	return hunt->sums && hunt->amounts ? 0 : -ENOMEM;
 }
 
