@@ -50,12 +50,18 @@ def findings(folder, base, head):
     return witness_json("diff", "--base", folder / base, "--head", folder / head)["findings"]
 
 
+def names(story, axes, function):
+    """Slower code leaves the kernel's time as it was, so shares may rightly lead a uniform slowdown."""
+    signs = [story, *story["evidence"]] if function == "[whole program]" else [story]
+    return (story["axis"] in axes and story["direction"] == "regressed"
+            and function in [sign["function"] for sign in signs])
+
+
 def judge_regression(folder, title, base_flaws, flaws, axes, function):
     """Holds the regression against every base that differs from it only by the flaw."""
     verdicts = [findings(folder, f"base{pair}", "-".join(flaws))
                 for pair in range(PAIRS) if flaws_of_pair(pair) == base_flaws]
-    right = [found for found in verdicts if found and found[0]["axis"] in axes
-             and (found[0]["function"], found[0]["direction"]) == (function, "regressed")]
+    right = [found for found in verdicts if found and names(found[0], axes, function)]
     also = sorted({seen["axis"] for found in right for seen in found[0]["evidence"]})
     print(f"{title:27}{right[0][0]['axis'] if right else '-':9}{len(right):8}/{len(verdicts):<3}"
           f"{sum(len(found) == 1 for found in right):8}/{len(verdicts):<3}  {', '.join(also)}")
