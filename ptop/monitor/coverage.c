@@ -9,16 +9,23 @@
 /* A new process runs about this long, on average, before the heap lane finds it. */
 #define UNPROBED_START_NS (50 * NS_PER_MS)
 #define UNPROBED_SHARE_MAX 0.05
+#define LOST_PERCENT_MAX 1
+
+#define FROM(source) (1U << SOURCE_##source)
 
 static const struct {
-	enum source source;
+	uint32_t sources;
 	enum lane_id lane; /* the one that limits its coverage, or LANE_COUNT */
 } origins[AXIS_COUNT] = {
-	[AXIS_CPU] = { SOURCE_CPU, LANE_COUNT },       [AXIS_OFFCPU] = { SOURCE_WAIT, LANE_SWEEP },
-	[AXIS_LOCK] = { SOURCE_WAIT, LANE_SWEEP },     [AXIS_ALLOC] = { SOURCE_HEAP, LANE_HEAP },
-	[AXIS_INUSE] = { SOURCE_HEAP, LANE_HEAP },     [AXIS_SYSCALL] = { SOURCE_SYSCALL, LANE_SYSCALL },
-	[AXIS_IO] = { SOURCE_SYSCALL, LANE_SYSCALL },  [AXIS_FAULT] = { SOURCE_FAULT, LANE_FAULT },
-	[AXIS_EVENT] = { SOURCE_EVENT, LANE_SYSCALL },
+	[AXIS_CPU] = { FROM(CPU), LANE_COUNT },
+	[AXIS_OFFCPU] = { FROM(WAIT), LANE_SWEEP },
+	[AXIS_LOCK] = { FROM(WAIT), LANE_SWEEP },
+	[AXIS_ALLOC] = { FROM(HEAP), LANE_HEAP },
+	[AXIS_INUSE] = { FROM(HEAP), LANE_HEAP },
+	[AXIS_SYSCALL] = { FROM(SYSCALL), LANE_SYSCALL },
+	[AXIS_IO] = { FROM(SYSCALL), LANE_SYSCALL },
+	[AXIS_FAULT] = { FROM(FAULT), LANE_FAULT },
+	[AXIS_EVENT] = { FROM(EVENT) | FROM(SIGNAL) | FROM(SYSCALL), LANE_SYSCALL },
 };
 
 bool coverage_of_probe(const struct governor *governor, enum probe_id id, struct part_report *ret)
@@ -103,38 +110,53 @@ static void judge_inuse(const struct governor *governor, struct axis_report *rep
 			     "some sampled blocks could not be followed until they were freed");
 }
 
-struct axis_report coverage_of_axis(const struct governor *governor, enum axis axis, uint64_t duration_ns,
-				    size_t forks)
+static void judge_lane(const struct lane *lane, uint64_t duration_ns, size_t forks,
+		       struct axis_report *report)
 {
-	const struct lane *lane =
-		origins[axis].lane < LANE_COUNT ? &governor->lanes[origins[axis].lane] : NULL;
-	struct axis_report report = { axis, AXIS_COMPLETE,
-				      .lost = governor->probes->shared->lost_samples[origins[axis].source],
-				      .coverage_ppm = MILLION };
+	const char *why_low = NULL;
 
-	judge_probes(governor, &report);
-	if (axis == AXIS_INUSE)
-		judge_inuse(governor, &report);
-	if (!lane || !lane->state)
-		return report;
 	if (lane->was_interrupted || lane->id == LANE_SWEEP)
-		report.coverage_ppm = MILLION * MIN(lane->covered_ns / duration_ns, 1);
-	if (lane->was_interrupted && !lane->draws && report.coverage_ppm < MILLION * (1 - UNPROBED_SHARE_MAX))
+		report->coverage_ppm = MILLION * MIN(lane->covered_ns / duration_ns, 1);
+	if (lane->was_interrupted && !lane->draws &&
+	    report->coverage_ppm < MILLION * (1 - UNPROBED_SHARE_MAX))
 		axis_degrade(
-			&report, AXIS_PARTIAL,
+			report, AXIS_PARTIAL,
 			"the window closed after the budget ran out and before the first burst; capture for longer or raise --budget");
 	if (lane->id == LANE_HEAP && lane->covered_ns > duration_ns / 2.0 &&
 	    forks * UNPROBED_START_NS > UNPROBED_SHARE_MAX * duration_ns)
 		axis_degrade(
-			&report, AXIS_PARTIAL,
+			report, AXIS_PARTIAL,
 			"the target starts many processes, and each runs for a moment before its allocator is probed");
-	if (lane->crowded_draws > lane->draws / 4 && report.state == AXIS_COMPLETE)
-		snprintf(report.reason, sizeof(report.reason),
-			 "the target had to share its CPU during bursts, so the totals are too low");
-	if (lane->stretched_draws > lane->draws / 4 && report.state == AXIS_COMPLETE)
-		snprintf(
-			report.reason, sizeof(report.reason),
-			"calls come over %d times as fast as a probe can take them, so the totals are too low",
-			BURST_STRETCH_MAX - 1);
+	if (lane->crowded_draws > lane->draws / 4)
+		why_low = "the target had to share its CPU during bursts";
+	if (lane->stretched_draws > lane->draws / 4)
+		why_low = "calls come many times as fast as a probe can take them";
+	/* Shares still hold, so the axis stays complete. */
+	if (why_low && report->state == AXIS_COMPLETE)
+		snprintf(report->reason, sizeof(report->reason), "%s, so the totals are too low", why_low);
+}
+
+struct axis_report coverage_of_axis(const struct governor *governor, enum axis axis, uint64_t duration_ns,
+				    size_t forks)
+{
+	struct axis_report report = { axis, AXIS_COMPLETE, .coverage_ppm = MILLION };
+	enum lane_id lane = origins[axis].lane;
+
+	for (int source = 0; source < SOURCE_COUNT; source++) {
+		if (origins[axis].sources >> source & 1) {
+			report.samples += governor->probes->shared->taken_samples[source];
+			report.lost += governor->probes->shared->lost_samples[source];
+		}
+	}
+	judge_probes(governor, &report);
+	if (axis == AXIS_INUSE)
+		judge_inuse(governor, &report);
+	if (report.lost * 100 > (report.samples + report.lost) * LOST_PERCENT_MAX)
+		axis_degrade(
+			&report, AXIS_PARTIAL,
+			"%.1f%% of samples were lost because ptop fell behind; lower --hz or give it more CPU",
+			100.0 * report.lost / (report.samples + report.lost));
+	if (lane < LANE_COUNT && governor->lanes[lane].state)
+		judge_lane(&governor->lanes[lane], duration_ns, forks, &report);
 	return report;
 }

@@ -167,23 +167,14 @@ static int add_sample(struct builder *builder, const struct cell *cell, const do
 				0);
 }
 
-static uint64_t count_samples(const struct ledger *ledger, enum axis axis)
-{
-	uint64_t samples = 0;
-
-	for (size_t id = 0; id < ledger->totals.count; id++)
-		if (ledger_cell(ledger, id)->axis == axis && !ledger->totals.items[id].is_from_runtime)
-			samples += ledger->totals.items[id].samples;
-	return samples;
-}
-
 static int add_cells(struct builder *builder, struct axis_report *report)
 {
 	const struct ledger *ledger = builder->ledger;
 	enum axis booked_as = report->axis == AXIS_LOCK ? AXIS_OFFCPU : report->axis;
-	uint64_t booked = count_samples(ledger, booked_as), unknown_waits = 0;
-	double scale = 1 + (double)report->lost / MAX(booked, 1);
+	uint64_t taken = report->samples, unknown_waits = 0;
+	double scale = 1 + (double)report->lost / MAX(taken, 1);
 
+	report->samples = 0;
 	for (size_t id = 0; id < ledger->totals.count; id++) {
 		const struct cell *cell = ledger_cell(ledger, id);
 		const struct cell_totals *totals = &ledger->totals.items[id];
@@ -205,7 +196,7 @@ static int add_cells(struct builder *builder, struct axis_report *report)
 				: 0;
 	}
 	report->effective_samples = MIN(ledger_effective_samples(ledger, booked_as), report->samples);
-	if (unknown_waits > booked * UNKNOWN_WAITS_SHARE_MAX)
+	if (unknown_waits > taken * UNKNOWN_WAITS_SHARE_MAX)
 		axis_degrade(
 			report, AXIS_PARTIAL,
 			"some threads wait in code that has no symbols, where a lock cannot be told from an idle wait");

@@ -11,6 +11,6 @@ struct named_sites {
 	const uint32_t *locations; /* by site */
 };
 
-/* Fills in the report's counts, and may lower its state. */
+/* Puts the axis's own count of samples in place of its probes', and may lower its state. */
 int axis_profile_build(const struct ledger *ledger, const struct named_sites *names,
 		       const struct window_totals *window, struct axis_report *report, struct profile **ret);

@@ -4,6 +4,12 @@
 #define SLICE_SHIFT 27
 #define TOKENS_MAX (256 * 1024)
 
+static const uint32_t axes_of_sequels[SOURCE_COUNT] = {
+	[SOURCE_WAIT] = AXIS_BIT(AXIS_OFFCPU) | AXIS_BIT(AXIS_LOCK) | AXIS_BIT(AXIS_SYSCALL),
+	[SOURCE_HEAP] = AXIS_BIT(AXIS_INUSE),
+	[SOURCE_EVENT] = AXIS_BIT(AXIS_EVENT),
+};
+
 struct token_key {
 	uint64_t token, source;
 };
@@ -100,7 +106,7 @@ static int hold(struct ledger *ledger, const struct sample_record *record, const
 		return 0;
 	}
 	if (ledger->holders.count == TOKENS_MAX) {
-		ledger->dropped_blocks |= holder->is_live_block;
+		ledger->forgetful_axes |= axes_of_sequels[record->source % SOURCE_COUNT];
 		return 0;
 	}
 	if (vec_reserve(&ledger->holders, 1) < 0 ||

@@ -44,7 +44,7 @@ struct ledger {
 	vec_of(struct cell_totals) totals;
 	vec_of(struct token_holder) holders;
 	struct draw_sums draws[AXIS_COUNT];
-	bool dropped_blocks; /* there were too many to remember */
+	uint32_t forgetful_axes; /* those with sequels to samples that there was no room to remember */
 };
 
 int ledger_add_sample(struct ledger *ledger, const struct snapshot *snapshot, const struct space *space);

@@ -6,7 +6,6 @@
 
 /* The monitor needs a few of the protocol's notes for itself. */
 #define NOTES_MAX (PROTOCOL_NOTES_MAX - 8)
-#define LOST_PERCENT_MAX 1
 
 struct notes {
 	int socket;
@@ -42,17 +41,12 @@ static int send_axis(int socket, const struct ledger *ledger, const struct named
 	auto_buffer struct buffer pprof = {};
 	int result = 0;
 
-	if (report->axis == AXIS_INUSE && ledger->dropped_blocks)
-		axis_degrade(report, AXIS_UNAVAILABLE,
-			     "too many blocks were sampled to follow them all; capture for a shorter time");
+	if (ledger->forgetful_axes & AXIS_BIT(report->axis))
+		axis_degrade(report, report->axis == AXIS_INUSE ? AXIS_UNAVAILABLE : AXIS_PARTIAL,
+			     "there were too many samples to follow them all up; capture for a shorter time");
 	if (report->state != AXIS_UNAVAILABLE)
 		result = axis_profile_build(ledger, names, window, report, &profile)
 				 ?: pprof_encode(profile, &pprof);
-	if (report->lost * 100 > (report->samples + report->lost) * LOST_PERCENT_MAX)
-		axis_degrade(
-			report, AXIS_PARTIAL,
-			"%.1f%% of samples were lost because ptop fell behind; lower --hz or give it more CPU",
-			100.0 * report->lost / (report->samples + report->lost));
 	return result ?: send_chunks(socket, report->axis, &pprof) ?: protocol_send(socket, FRAME_AXIS, report);
 }
 
