@@ -95,7 +95,7 @@ int on_heap_call(struct pt_regs *regs)
 
 	if (!admit_heap_call(&header, cookie.is_stepped))
 		return 0;
-	called_functions[cookie.allocator % ALLOCATORS_MAX] |= 1U << cookie.function;
+	called_functions[cookie.allocator % ALLOCATORS_MAX] |= !rehearsing_pid << cookie.function;
 	header.weight *= cookie.rarity;
 	if (following_blocks && (role == HEAP_FREE || role == HEAP_REALLOC))
 		forget_block(header.pid, first);

@@ -13,6 +13,7 @@ const volatile bool follow_privileged;
 const volatile __u64 program_inode, program_size;
 
 bool window_open;
+__u32 rehearsing_pid; /* before the window, ptop times each probe on itself */
 __u64 lost_member_records, departed_cpu_ns;
 
 struct {
@@ -151,9 +152,11 @@ int on_exit(__u64 *arguments)
 /* The task's process if it is to be counted now, else 0. */
 static __always_inline __u32 counted_process(struct task_struct *task)
 {
-	__u32 pid = window_open ? process_id(task) : 0;
+	__u32 pid = window_open || rehearsing_pid ? process_id(task) : 0;
 	struct member *member = bpf_map_lookup_elem(&members, &pid);
 
+	if (rehearsing_pid)
+		return pid == rehearsing_pid ? pid : 0;
 	if (member)
 		return member->counted ? pid : 0;
 	return (task->flags & PF_EXITING) && bpf_map_lookup_elem(&dying, &pid) ? pid : 0;

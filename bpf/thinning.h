@@ -68,7 +68,7 @@ __noinline __u64 thin_by(__u32 key, __u64 weight, __u64 size, __u64 quota)
 	count = count > thinner->last_count ? count : thinner->last_count;
 	total = total > thinner->last_size ? total : thinner->last_size;
 
-	__u64 by_count = (quota << CHANCE_SHIFT) / (count ?: 1) + 1;
+	__u64 by_count = (quota << CHANCE_SHIFT) / (count ?: 1) + (quota > 0);
 	__u64 by_size = (quota * size << CHANCE_SHIFT) / (total ?: 1);
 	__u64 chance = by_count > by_size ? by_count : by_size;
 
@@ -78,7 +78,7 @@ __noinline __u64 thin_by(__u32 key, __u64 weight, __u64 size, __u64 quota)
 	__u64 position = __sync_fetch_and_add(&thinner->position, chance);
 	__u64 picks = picks_before(position + chance, key) - picks_before(position, key);
 
-	return picks * (weight * ((CERTAIN << 10) / chance) >> 10);
+	return !picks ? 0 : picks * (weight * ((CERTAIN << 10) / chance) >> 10);
 }
 
 static __always_inline __u64 thin(enum source source, __u64 weight)

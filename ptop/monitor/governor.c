@@ -57,9 +57,6 @@ void governor_prepare(struct governor *governor, struct probes *probes, const st
 		MIN(request->duration_ms * NS_PER_MS / 2,
 		    request->target_kind == TARGET_COMMAND ? COMMAND_HORIZON_NS : HORIZON_MAX_NS);
 	sem_init(&governor->budget.stop, 0, 0);
-	probes->shared->snapshot_quota =
-		MIN(MAX(budget_fraction(governor) * 100 * SNAPSHOTS_PER_PERCENT, SNAPSHOT_QUOTA_MIN),
-		    SNAPSHOT_QUOTA_MAX);
 	counters_open(&governor->timers, probes, PROBE_CPU_CLOCK, PERF_COUNT_SW_CPU_CLOCK,
 		      NS_PER_SEC / request->hz);
 	claim_open_sockets(probes);
@@ -86,6 +83,9 @@ void governor_start(struct governor *governor, pid_t worker)
 	governor->own_cpu_at_start_ns = own_cpu_ns(governor);
 	governor->followed_blocks = shared->following_blocks;
 	governor->budget.end_ns = clock_ns(CLOCK_MONOTONIC) + governor->request->duration_ms * NS_PER_MS;
+	shared->snapshot_quota =
+		MIN(MAX(budget_fraction(governor) * 100 * SNAPSHOTS_PER_PERCENT, SNAPSHOT_QUOTA_MIN),
+		    SNAPSHOT_QUOTA_MAX);
 	counters_switch(&governor->timers, true);
 	for (size_t id = 0; id < LANE_COUNT; id++) {
 		struct lane *lane = &governor->lanes[id];

@@ -9,10 +9,8 @@
 #define STAYING_LINKS_MAX 32
 /* Each probe adds to the cost of a burst, so functions not yet seen in use are left out of most. */
 #define UNCALLED_RARITY 5
-/* What the program does for a member, and not for this process. */
-#define HEAP_CALL_WORK_NS 80
 
-void emulated_stub(void), stepped_stub(void);
+void emulated_stub(size_t size), stepped_stub(size_t size);
 __asm__(".pushsection .text; .local emulated_stub, stepped_stub\n"
 	"emulated_stub: " ARCH_EMULATED_STUB "\n"
 	"stepped_stub: " ARCH_STEPPED_STUB "\n"
@@ -172,30 +170,40 @@ static int find_own_code(void *context, const struct process_mapping *mapping)
 	return code->address >= mapping->start && code->address < mapping->end;
 }
 
+static void call_emulated_stub(void)
+{
+	emulated_stub(1);
+}
+
+static void call_stepped_stub(void)
+{
+	stepped_stub(1);
+}
+
 static int calibrate(struct lane *lane)
 {
 	struct heap_lane *heap = lane->state;
 	struct probes_bpf__bss *shared = lane->probes->shared;
 	auto_close int self_fd = process_open(getpid()), file_fd = openat(self_fd, "exe", O_PATH | O_CLOEXEC);
 	struct uprobe_request request = { lane->probes->all[PROBE_HEAP_CALL].program, file_fd, getpid() };
+	struct heap_cookie as_malloc = { HEAP_MALLOC, .rarity = 1 };
 	struct own_code stub = { (uintptr_t)emulated_stub };
 
 	if (process_each_code_mapping(self_fd, find_own_code, &stub) != 1)
 		return -ENOENT;
-	add_probe(&request, stub.file_offset, (struct heap_cookie){});
-	add_probe(&request, stub.file_offset + ((uintptr_t)stepped_stub - stub.address),
-		  (struct heap_cookie){});
+	add_probe(&request, stub.file_offset, as_malloc);
+	add_probe(&request, stub.file_offset + ((uintptr_t)stepped_stub - stub.address), as_malloc);
 
 	/* These go when the first real ones do, which saves a wait. */
 	int result = uprobes_attach(&heap->uprobes, &request);
 
 	if (result < 0)
 		return result;
-	/* With the gate open, the program runs as far as it does for a call that gets no snapshot. */
-	shared->gates[LANE_HEAP] = (struct gate){ .weight = WEIGHT_ONE, .width_ns = UINT64_MAX / 2 };
-	shared->stepped_cost_ns = lane_time(stepped_stub) + HEAP_CALL_WORK_NS;
-	shared->return_cost_ns = lane_time(emulated_stub) + HEAP_CALL_WORK_NS;
-	shared->gates[LANE_HEAP] = (struct gate){ .hit_cost_ns = shared->return_cost_ns };
+	uint32_t stepped_ns = lane_time(lane, call_stepped_stub),
+		 emulated_ns = lane_time(lane, call_emulated_stub);
+
+	shared->stepped_cost_ns = stepped_ns;
+	shared->gates[LANE_HEAP].hit_cost_ns = shared->return_cost_ns = emulated_ns;
 	return 0;
 }
 

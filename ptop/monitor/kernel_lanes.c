@@ -7,7 +7,7 @@
 #include "ptop/monitor/privilege.h"
 
 /* A loop that does nothing else keeps the probe's code in the cache, which a real target does not. */
-#define COLD_CACHE_NS 60
+#define COLD_CACHE_NS 30
 #define LARGEST_PAGE (64 * KIB)
 
 static int attach_tracepoint(struct lane *lane, bool to_stay)
@@ -84,12 +84,12 @@ int kernel_lane_prepare(struct lane *lane, struct kernel_lane *state)
 		return -ENOENT;
 	signal(SIGURG, ignore_signal);
 
-	uint32_t unprobed_ns = lane_time(exercise);
+	uint32_t unprobed_ns = lane_time(lane, exercise);
 
 	if (lane->control->on(lane, true) < 0)
 		return -ENOENT;
 
-	uint32_t probed_ns = lane_time(exercise);
+	uint32_t probed_ns = lane_time(lane, exercise);
 
 	lane->probes->shared->gates[lane->id].hit_cost_ns =
 		probed_ns - MIN(probed_ns, unprobed_ns) + COLD_CACHE_NS;

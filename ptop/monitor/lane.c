@@ -63,18 +63,31 @@ static uint64_t now_ns(void)
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
-uint32_t lane_time(void (*exercise)(void))
+static int compare_times(const void *a, const void *b)
 {
-	uint64_t best_ns = UINT64_MAX;
+	return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
+}
 
+uint32_t lane_time(const struct lane *lane, void (*exercise)(void))
+{
+	struct probes_bpf__bss *shared = lane->probes->shared;
+	struct gate *gate = &shared->gates[lane->id];
+	uint64_t rounds_ns[TIMING_ROUNDS];
+
+	/* The probe runs as it does in a burst, and keeps nothing, since no snapshots are allowed yet. */
+	*gate = (struct gate){ .weight = WEIGHT_ONE, .width_ns = UINT64_MAX / BURST_STRETCH_MAX };
+	shared->rehearsing_pid = getpid();
 	for (int round = 0; round < TIMING_ROUNDS; round++) {
 		uint64_t start_ns = now_ns();
 
 		for (int call = 0; call < TIMING_CALLS; call++)
 			exercise();
-		best_ns = MIN(best_ns, now_ns() - start_ns);
+		rounds_ns[round] = now_ns() - start_ns;
 	}
-	return best_ns / TIMING_CALLS;
+	shared->rehearsing_pid = 0;
+	*gate = (struct gate){};
+	qsort(rounds_ns, TIMING_ROUNDS, sizeof(*rounds_ns), compare_times);
+	return rounds_ns[TIMING_ROUNDS / 2] / TIMING_CALLS;
 }
 
 void lane_become_punctual(void)

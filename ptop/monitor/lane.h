@@ -48,5 +48,6 @@ void *lane_run(void *pointer);
 /* Makes the calling thread wake when it asks to, as far as that takes no privilege. */
 void lane_become_punctual(void);
 
-/* The time that one call of `exercise` takes, at best. */
-uint32_t lane_time(void (*exercise)(void));
+/* The median time of a call of `exercise`, with any probe of the lane counting this process. Resets its gate.
+ */
+uint32_t lane_time(const struct lane *lane, void (*exercise)(void));

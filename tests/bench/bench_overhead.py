@@ -137,6 +137,7 @@ def bench_workload(workload, folder):
     for name, result in others.items():
         print(f"  {name:20}", f"{100 * (1 - result[0] / rate):6.2f}% slower  p99 {result[1]:.4f} ms" if result
               else "does not run here")
+    print("  each pair:", *(f"{pair:.2f}" for pair in losses))
     return loss <= 1
 
 
