@@ -1,6 +1,8 @@
 """What a capture with every axis costs a busy target, beside always-on tools, and ptop on 2,000 threads.
 
 Captures alternate with unprobed periods, and each is compared with the mean of the two beside it.
+A period is measured in steps of 2 s. Its mean step decides; its median step is shown too, since a virtual
+machine can change speed by a tenth for seconds at a time.
 BENCH_SECONDS and BENCH_PAIRS shorten the run; the goals are stated for 60 s. Arguments pick workloads.
 """
 import contextlib
@@ -15,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import namedtuple
 from pathlib import Path
 
 import servers
@@ -25,7 +28,10 @@ from support import BUILD, run
 
 SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
 PAIRS = int(os.environ.get("BENCH_PAIRS", 5))
-PEER_SECONDS = min(SECONDS, 8)
+STEP_SECONDS = 2
+PEER_SECONDS = min(SECONDS, 6)
+
+Period = namedtuple("Period", "mean median p99")
 
 
 @contextlib.contextmanager
@@ -48,12 +54,13 @@ def redis(folder):
     port, rates = servers.free_port(), [100000]
 
     def measure(seconds):
-        table = run("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "-r", 10000, "--csv",
-                    "-n", int(statistics.median(rates) * seconds), timeout=900).stdout
+        table = run("taskset", "-c", 1, "redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set",
+                    "-r", 10000, "--csv", "-n", int(statistics.median(rates) * seconds)).stdout
         row, = csv.DictReader(table.splitlines())
         rates.append(float(row["rps"]))
         return rates[-1], float(row["p99_latency_ms"])
-    with servers.listening(servers.redis_command(folder, port), port, folder) as process:
+    with servers.listening(("taskset", "-c", 0, *servers.redis_command(folder, port)), port,
+                           folder) as process:
         measure(1), measure(1)
         yield process.pid, measure
 
@@ -71,6 +78,14 @@ def go(folder):
         yield process.pid, measure
 
 
+def period(measure, seconds):
+    steps, deadline = [], time.monotonic() + seconds - STEP_SECONDS / 2
+    while not steps or time.monotonic() < deadline:
+        steps.append(measure(STEP_SECONDS))
+    rates, p99s = zip(*steps)
+    return Period(statistics.mean(rates), statistics.median(rates), statistics.median(p99s))
+
+
 def start_capture(pid, seconds):
     process = subprocess.Popen([BUILD / "witness", "capture", "--pid", str(pid), "--warmup", "0",
                                 "--duration",
@@ -81,7 +96,7 @@ def start_capture(pid, seconds):
 
 def under_witness(pid, measure, spent):
     with start_capture(pid, SECONDS) as process:
-        result = measure(SECONDS)
+        result = period(measure, SECONDS)
         spent.append(json.loads(process.communicate()[0])["overhead"]["spent_percent"])
     return result
 
@@ -103,7 +118,7 @@ def under_peer(command, measure):
     """None when the tool does not run here."""
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         time.sleep(2)
-        result = measure(PEER_SECONDS) if process.poll() is None else None
+        result = period(measure, PEER_SECONDS) if process.poll() is None else None
         process.send_signal(signal.SIGINT)
     return result
 
@@ -117,27 +132,34 @@ def median_interval(values):
     return ordered[trimmed], ordered[-1 - trimmed]
 
 
+def show_losses(field, probed, unprobed):
+    """Returns the median, in percent."""
+    losses = [100 * (1 - 2 * getattr(during, field) / (getattr(before, field) + getattr(after, field)))
+              for during, before, after in zip(probed, unprobed, unprobed[1:])]
+    low, high = median_interval(losses)
+    print(f"    by {field} step: {statistics.median(losses):.2f}% slower ({low:.2f} to {high:.2f}); pairs:",
+          *(f"{loss:.2f}" for loss in losses))
+    return statistics.median(losses)
+
+
 def bench_workload(workload, folder):
     with workload(folder) as (pid, measure):
-        measure(2)
-        unprobed, probed, spent = [measure(SECONDS // 3)], [], []
+        measure(STEP_SECONDS)
+        unprobed, probed, spent = [period(measure, SECONDS / 3)], [], []
         for _ in range(PAIRS):
             probed.append(under_witness(pid, measure, spent))
-            unprobed.append(measure(SECONDS // 3))
+            unprobed.append(period(measure, SECONDS / 3))
         others = {name: under_peer(command, measure) for name, command in peers(pid).items()}
-    losses = [100 * (1 - 2 * rate / (before[0] + after[0]))
-              for (rate, _), before, after in zip(probed, unprobed, unprobed[1:])]
-    rate, p99 = map(statistics.median, zip(*unprobed))
-    probed_p99 = statistics.median(p99 for _, p99 in probed)
-    loss, (low, high) = statistics.median(losses), median_interval(losses)
-    print(f"{workload.__name__}: {rate:,.0f} a second and p99 {p99:.4f} ms unprobed")
-    print(f"  {'witness, every axis':20} {loss:6.2f}% slower  p99 {probed_p99:.4f} ms  "
-          f"({low:.2f} to {high:.2f}; by its own account {statistics.median(spent):.2f})  "
-          f"{'met' if loss <= 1 else 'MISSED'}")
+    usual = Period(*map(statistics.median, zip(*unprobed)))
+    print(f"{workload.__name__}: {usual.mean:,.0f} a second and p99 {usual.p99:.4f} ms unprobed")
+    print(f"  witness, every axis: p99 {statistics.median(during.p99 for during in probed):.4f} ms; "
+          f"{statistics.median(spent):.2f}% by its own account")
+    loss = show_losses("mean", probed, unprobed)
+    show_losses("median", probed, unprobed)
+    print("   ", "met" if loss <= 1 else "MISSED")
     for name, result in others.items():
-        print(f"  {name:20}", f"{100 * (1 - result[0] / rate):6.2f}% slower  p99 {result[1]:.4f} ms" if result
-              else "does not run here")
-    print("  each pair:", *(f"{pair:.2f}" for pair in losses))
+        print(f"  {name}:", f"{100 * (1 - result.mean / usual.mean):.1f}% slower, p99 {result.p99:.4f} ms"
+              if result else "does not run here")
     return loss <= 1
 
 
