@@ -11,7 +11,8 @@ function findingItem(finding, onPick) {
 		element('span', { class: finding.direction }, `${finding.direction}: `),
 		link(finding.function), ...(finding.via ? [' via ', link(finding.via)] : []),
 		element('p', {}, finding.summary),
-		...(finding.evidence ?? []).map(({ axis, summary }) => element('p', { class: 'hint' }, `Also on ${axis}: ${summary}`)),
+		...(finding.evidence ?? []).map(({ axis, summary }) =>
+			element('p', { class: 'hint' }, `Also on ${axis}: ${summary}`)),
 		element('p', { class: 'hint' }, facts.filter(Boolean).join(' · ')));
 }
 
