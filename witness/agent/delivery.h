@@ -9,7 +9,7 @@
 struct sinks {
 	const char *out_dir;
 	struct history *history;
-	struct push *push;
+	struct remote *push;
 };
 
 struct delivery {

@@ -29,7 +29,7 @@ static int open_sinks(const struct capture_options *options, struct sinks *sinks
 static void close_sinks(struct sinks *sinks)
 {
 	history_close(sinks->history);
-	push_free(sinks->push);
+	remote_free(sinks->push);
 }
 
 /* Until the capture is safe, an interrupt is a message, and a closed pipe is only a failed write. */
@@ -125,7 +125,7 @@ static int run(int argc, char **argv)
 		return STATUS_FAILED;
 	if (capture_options_parse(argc, argv, &options) != 0)
 		return STATUS_USAGE;
-	if (options.push_url && push_new(options.push_url, &sinks.push, &error) < 0)
+	if (options.push_url && push_open(options.push_url, &sinks.push, &error) < 0)
 		return cli_bad_usage("--push: %s", error.text);
 	options.job.ptop_path = ptop_path;
 	if (targets_apply(&options.job.request, &error) < 0 || ptop_locate(ptop_path, &error) < 0 ||
