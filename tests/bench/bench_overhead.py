@@ -50,12 +50,12 @@ def loop(_folder):
 
 
 @contextlib.contextmanager
-def redis(folder):
+def redis(folder, client_core=1):
     port, rates = servers.free_port(), [100000]
 
     def measure(seconds):
-        table = run("taskset", "-c", 1, "redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set",
-                    "-r", 10000, "--csv", "-n", int(statistics.median(rates) * seconds)).stdout
+        table = run("taskset", "-c", client_core, "redis-benchmark", "-h", "127.0.0.1", "-p", port,
+                    "-t", "set", "-r", 10000, "--csv", "-n", int(statistics.median(rates) * seconds)).stdout
         row, = csv.DictReader(table.splitlines())
         rates.append(float(row["rps"]))
         return rates[-1], float(row["p99_latency_ms"])
@@ -63,6 +63,21 @@ def redis(folder):
                            folder) as process:
         measure(1), measure(1)
         yield process.pid, measure
+
+
+@contextlib.contextmanager
+def redis_one_core(folder):
+    """Server, client and profiler share a core, so all that Witness spends is taken from the throughput.
+
+    No wakeup crosses cores here. On a virtual machine their cost drifts, and hides a loss of 1%.
+    """
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {0})
+    try:
+        with redis(folder, client_core=0) as target:
+            yield target
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @contextlib.contextmanager
@@ -182,7 +197,7 @@ def bench_threads():
 
 def main():
     results = []
-    for name in sys.argv[1:] or ("loop", "redis", "go", "threads"):
+    for name in sys.argv[1:] or ("loop", "redis", "redis_one_core", "go", "threads"):
         with tempfile.TemporaryDirectory() as folder:
             results.append(bench_threads() if name == "threads" else bench_workload(globals()[name],
                                                                                     Path(folder)))
