@@ -15,10 +15,11 @@ SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DWITNESS_VERSION='"$(VERSION)"' -I. -is
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -fstack-protector-strong -fstack-clash-protection -fPIE -MD -MP
 LINK = $(CC) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 
-SCHEMAS = $(wildcard common/*.proto)
-COMMON_SOURCES = $(wildcard common/*.c) $(SCHEMAS:%.proto=$(GENERATED)/%.pb-c.c)
-WITNESS_SOURCES = $(wildcard witness/*/*.c)
-PTOP_SOURCES = $(wildcard ptop/*.c ptop/*/*.c)
+SCHEMAS = $(wildcard common/*.proto witness/formats/*.proto)
+schema_sources = $(patsubst %.proto,$(GENERATED)/%.pb-c.c,$(filter $(1)/%,$(SCHEMAS)))
+COMMON_SOURCES = $(wildcard common/*.c) $(call schema_sources,common)
+WITNESS_SOURCES = $(wildcard witness/*.c witness/*/*.c witness/*/*/*.c) $(call schema_sources,witness)
+PTOP_SOURCES = $(wildcard ptop/*.c ptop/*/*.c ptop/*/*/*.c)
 BPF_SOURCES = $(wildcard bpf/*.bpf.c)
 GENERATED_HEADERS = $(SCHEMAS:%.proto=$(GENERATED)/%.pb-c.h) $(BPF_SOURCES:%.bpf.c=$(GENERATED)/%.skel.h)
 

@@ -104,11 +104,11 @@ static int conclude(const struct capture_options *options, const struct collecte
 	for (size_t i = 0; i < delivery->failure_count; i++)
 		status = cli_fail(&delivery->failures[i]);
 	if (*collected->flaw.text && !*version)
-		cli_say("%s; what was measured is kept", collected->flaw.text);
+		log_line("%s; what was measured is kept", collected->flaw.text);
 	if (status != STATUS_DONE)
 		return status;
 	if (*version && !json_is_object(diff))
-		cli_say("stored as version %s; there is no prior version to compare with", version);
+		log_line("stored as version %s; there is no prior version to compare with", version);
 	return options->fail_on_regression && diff_is_regression(diff) ? STATUS_REGRESSION : STATUS_DONE;
 }
 

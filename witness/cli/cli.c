@@ -7,28 +7,9 @@
 
 const struct subcommand *cli_subcommand;
 
-__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
-{
-	char raw[ERROR_TEXT_MAX];
-	struct error clean;
-
-	vsnprintf(raw, sizeof(raw), format, arguments);
-	error_format(&clean, "%s", raw);
-	fprintf(stderr, "witness: %s\n", clean.text);
-}
-
-void cli_say(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	say(format, arguments);
-	va_end(arguments);
-}
-
 int cli_fail(const struct error *error)
 {
-	cli_say("%s", error->text);
+	log_line("%s", error->text);
 	return STATUS_FAILED;
 }
 
@@ -37,7 +18,7 @@ int cli_bad_usage(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	say(format, arguments);
+	log_line_from_list(format, arguments);
 	va_end(arguments);
 	fprintf(stderr, "See 'witness %s%s--help'.\n", cli_subcommand ? cli_subcommand->name : "",
 		cli_subcommand ? " " : "");

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "common/error.h"
+#include "witness/log.h"
 
 enum exit_status {
 	STATUS_DONE,
@@ -21,9 +22,6 @@ struct subcommand {
 
 /* The subcommand being run, for its name and help. */
 extern const struct subcommand *cli_subcommand;
-
-/* Prints "witness: " and the message, made safe for a terminal. */
-void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Print the message and return STATUS_FAILED and STATUS_USAGE. */
 int cli_fail(const struct error *error);

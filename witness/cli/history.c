@@ -108,7 +108,7 @@ static int run(int argc, char **argv)
 	else if (json_array_size(captures))
 		print_table(captures);
 	else
-		cli_say("no captures in %s; 'witness capture --version V' adds one", directory);
+		log_line("no captures in %s; 'witness capture --version V' adds one", directory);
 	return STATUS_DONE;
 }
 

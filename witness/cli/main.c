@@ -68,7 +68,7 @@ int main(int argc, char **argv)
 	int status = dispatch(argc, argv);
 
 	if (fflush(stdout) != 0 || ferror(stdout)) {
-		cli_say("cannot write the result: %m");
+		log_line("cannot write the result: %m");
 		return STATUS_FAILED;
 	}
 	return status;

@@ -35,7 +35,7 @@ static void draw_window(struct progress *progress, const struct transcript *tran
 static void say(void *progress, const char *text)
 {
 	progress_erase(progress);
-	cli_say("%s", text);
+	log_line("%s", text);
 }
 
 static void announce(struct progress *progress, const struct transcript *transcript)

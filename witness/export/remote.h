@@ -38,7 +38,7 @@ DEFINE_RELEASE(struct remote *, remote_free)
 /* Sets the bearer token. Blanks round it are ignored, and NULL or an empty one means none. */
 int remote_set_token(struct remote *remote, const char *token, struct error *error);
 
-/* Sends the token as the password of this user instead. Call it before remote_set_token(). */
+/* Sends the token as the password of this user instead. */
 int remote_set_user(struct remote *remote, const char *user, struct error *error);
 
 /* A header for every call. */
