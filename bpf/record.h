@@ -89,6 +89,7 @@ enum section_kind {
 	SECTION_KERNEL_FRAMES, /* name ids, leaf first */
 	SECTION_USER_STATE,    /* empty while a thread has no user context, as in exec and exit */
 	SECTION_STACK,	       /* bytes from `address` up; unreadable chunks are zeros */
+	SECTION_CHAINS,	       /* links, each a struct link and then its recipe's blocks */
 };
 
 struct section {
@@ -108,6 +109,52 @@ struct user_state {
 	__u8 in_go_signal_handler;
 	__u8 newborn; /* it has not yet run an instruction */
 	__u8 padding[5];
+};
+
+/*
+ * A recipe tells the probes how to copy a chain of records, such as an interpreter's frames, at the moment of
+ * a sample. It is data, so they know no runtime.
+ */
+
+#define RECIPE_HOPS_MAX 5
+#define RECIPE_BLOCKS_MAX 8
+#define LINK_BYTES_MAX 256 /* with its header */
+#define CHAIN_LINKS_MAX 1024
+
+enum recipe_slot {
+	RECIPE_FRAMES,
+	RECIPE_LABELS,
+	RECIPE_SLOT_COUNT,
+};
+
+/* Bytes to copy from where a word of the link so far points. What cannot be read comes out as zeros. */
+struct recipe_block {
+	__u16 pointer_at; /* in the link, which starts with the record's own address */
+	__u16 size;	  /* a multiple of 8, or 0 after the last block */
+	__s32 offset;
+};
+
+struct recipe {
+	/* The first record: from `base`, each hop adds its offset and loads a pointer. */
+	__u64 base; /* 0 for the thread pointer */
+	__s32 hops[RECIPE_HOPS_MAX];
+	__u16 hop_count;
+	__u16 links_max; /* 0 for no recipe */
+	/*
+	 * The next record: in a list, the pointer at `next_at`. In an array, it is `stride` bytes on, and the
+	 * holder has the array's start at `array_at` and its length in words just after.
+	 */
+	__u16 next_at, stride, array_at, padding;
+	struct recipe_block blocks[RECIPE_BLOCKS_MAX];
+};
+
+struct link {
+	__u64 address;
+	__u64 holder; /* the address to which the last hop added its offset */
+	__u16 size;   /* with this header */
+	__u8 slot;
+	__u8 has_next; /* in the last link of a chain, it says that the chain was cut */
+	__u8 padding[4];
 };
 
 /* The map of members, and the ring of changes to it, which the monitor reads. */

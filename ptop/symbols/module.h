@@ -43,6 +43,21 @@ int module_address_of(const struct module *module, uint64_t file_offset, uint64_
 void module_find_functions(struct module *module, const char *const *names, size_t count,
 			   uint64_t *file_offsets);
 
+struct module_symbol {
+	uint64_t address, size; /* for a thread-local variable, the offset in the module's block */
+	bool is_defined;
+};
+
+/* The same for symbols of any kind, by address. Names are at most 63 bytes. */
+void module_find_symbols(struct module *module, const char *const *names, size_t count,
+			 struct module_symbol *symbols);
+
+/* Whether the module exports a symbol of that name. It takes a few reads, however large the module is. */
+bool module_exports(struct module *module, const char *name);
+
+/* Copies what the file has at that address. Returns false if it has nothing there. */
+bool module_read(const struct module *module, uint64_t address, void *out, size_t size);
+
 /* For the unwinder: the mapped file, and Go's table (NULL for other code), both owned by the module. */
 Elf *module_elf(const struct module *module);
 struct gopclntab *module_gopclntab(struct module *module);

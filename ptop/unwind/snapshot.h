@@ -12,6 +12,12 @@ struct stack_copy {
 	size_t size;
 };
 
+/* What one recipe copied: links of one size, innermost first. */
+struct chain_copy {
+	const uint8_t *bytes;
+	size_t link_size, count;
+};
+
 struct snapshot {
 	struct sample_record header;
 	const uint8_t *kernel_frames; /* ids of 8 bytes each */
@@ -20,6 +26,7 @@ struct snapshot {
 	struct user_state user;
 	struct stack_copy stacks[SNAPSHOT_STACKS_MAX];
 	size_t stack_count;
+	struct chain_copy chains[RECIPE_SLOT_COUNT];
 };
 
 /* Returns -EBADMSG for a malformed record. */

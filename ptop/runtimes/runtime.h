@@ -1,0 +1,116 @@
+/*
+ * What a language runtime's module is, and all that it may ask of the worker. A module names frames while
+ * it unwinds, because a runtime's metadata dies with the process. All that it reads is untrusted and may be
+ * half written: it gives a marked frame, or none, rather than a wrong name.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "ptop/symbols/module.h"
+#include "ptop/unwind/arch.h"
+#include "ptop/unwind/snapshot.h"
+
+/* A mapped file, as one process has it. */
+struct runtime_file {
+	struct module *module;
+	const char *path;
+	uint64_t bias; /* add it to an address in the file to get one in the process */
+};
+
+/* One process. Unit tests make their own. */
+struct runtime_process {
+	uint32_t pid;
+	/* Returns -EFAULT where nothing is mapped, and -ESRCH once the process has gone or run exec. */
+	int (*read)(struct runtime_process *process, uint64_t address, void *out, size_t size);
+	/* Finds a mapped file whose base name matches a shell pattern. */
+	bool (*find_file)(struct runtime_process *process, const char *pattern, struct runtime_file *ret);
+	/* Has the probes copy a chain into every later sample, of this process and of its later forks. */
+	int (*set_recipe)(struct runtime_process *process, enum recipe_slot slot, const struct recipe *recipe);
+	/* Tells the user, once however often the same text is given. */
+	void (*note)(struct runtime_process *process, const struct error *text);
+};
+
+struct runtime_frame {
+	const char *function;
+	const char *file;	   /* NULL when it is not known */
+	uint32_t line, start_line; /* 0 when they are not known */
+	/*
+	 * For a frame of a chain: an address in the stack frame of the native function that interprets it,
+	 * which gives way to it. With 0, it runs in the same one as its caller.
+	 */
+	uint64_t anchor;
+	/* In place of an anchor: it is the outermost frame that one call of the interpreter's loop runs. */
+	bool is_entry;
+};
+
+/* The sample in hand. Both functions copy their strings, and fail only with -ENOMEM. */
+struct runtime_sample {
+	struct runtime_process *process;
+	const struct snapshot *snapshot;
+	/* Leaf first. Frames past the limit of depth are dropped, and the stack is marked as cut. */
+	int (*add_frame)(struct runtime_sample *sample, const struct runtime_frame *frame);
+	int (*add_label)(struct runtime_sample *sample, const char *key, const char *value);
+};
+
+/* The name of a frame that is there but cannot be read: a wild pointer, a loop, or metadata since freed. */
+#define RUNTIME_UNREADABLE "[unreadable]"
+
+/* One frame of the native stack, before the unwinder looks for a rule. */
+struct runtime_place {
+	struct registers registers;
+	bool is_call;	   /* the pc is a return address */
+	bool is_anonymous; /* the code is in no file */
+};
+
+enum runtime_step {
+	RUNTIME_NOT_MINE, /* nothing was added or changed: the unwinder goes on as for native code */
+	RUNTIME_NAMED,	  /* frames were added in place of this one, and the unwinder finds the caller */
+	RUNTIME_STEPPED,  /* any frames were added, and `registers` are the caller's */
+	RUNTIME_LOST,	  /* any frames were added, and the caller is not known */
+	RUNTIME_AT_ROOT,
+};
+
+/* Hooks that a runtime has no use for are NULL. Those that return int may fail with -ENOMEM. */
+struct runtime {
+	const char *name;    /* as users know it, for notes: "Python" */
+	const char *mapping; /* the mapping of its frames in a profile: "[python]" */
+	bool needs_memory;   /* otherwise `read` fails, and no recipe is taken */
+	bool is_inherited;   /* a fork shares its parent's state; otherwise it is attached afresh */
+
+	/* Whether a library is worth opening, by its base name. An executable always is. */
+	bool (*may_be_in)(const char *name);
+	/* Whether the file holds this runtime, of any version. It is asked once a file, and must be quick. */
+	bool (*recognise)(struct module *module, const char *path);
+
+	/*
+	 * Called soon after a process maps that file. -EAGAIN says that the runtime has not started yet, and
+	 * it is asked again at growing intervals. After any other failure the process keeps its native frames.
+	 * `error` then becomes a note, so it should say why, as in "Python 3.99 is not supported".
+	 */
+	int (*attach)(struct runtime_process *process, const struct runtime_file *file, void **ret_state,
+		      struct error *error);
+	void (*detach)(void *state);
+
+	/* For frames on the native stack. It is offered each frame, leaf first, and returns a runtime_step. */
+	int (*step)(void *state, struct runtime_sample *sample, struct runtime_place *place);
+	/* For what a recipe copied: adds the chain's frames, or labels. It is called once for each sample. */
+	int (*decode)(void *state, struct runtime_sample *sample);
+	/* Whether a native frame is the interpreter's loop, for matching it with a frame that `is_entry`. */
+	bool (*is_interpreter)(const void *state, uint64_t pc);
+};
+
+/* Every module, in the order in which each is offered a frame. The table is in table.c, and ends in NULL. */
+extern const struct runtime *const runtime_table[];
+
+static inline int runtime_read(struct runtime_process *process, uint64_t address, void *out, size_t size)
+{
+	return process->read(process, address, out, size);
+}
+
+/* 0 for a word that cannot be read. */
+static inline uint64_t runtime_word(struct runtime_process *process, uint64_t address)
+{
+	uint64_t word;
+
+	return runtime_read(process, address, &word, sizeof(word)) < 0 ? 0 : word;
+}
