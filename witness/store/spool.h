@@ -21,7 +21,7 @@ struct spool_settings {
 struct spool_entry {
 	uint64_t number; /* from 1, rising */
 	char label[SPOOL_LABEL_SIZE];
-	struct buffer bytes;
+	struct buffer bytes; /* followed by a NUL that is not counted */
 };
 
 /* Creates the folder as needed. Refuses one of a newer format, or that another process has open. */

@@ -25,9 +25,12 @@ struct result {
 
 void result_release(struct result *result);
 
-/* These append to `out`. Axes must come from capture_add_pprof(). */
+/* These append to `out`. Of an axis they use only `name` and `pprof`. */
 int bundle_write_result(const struct result *result, struct buffer *out);
 int bundle_write_baseline(const struct baseline *baseline, struct buffer *out);
+
+/* Appends a copy of a pushed result that has no diff, with this as the reason. It decodes no profile. */
+int bundle_excuse_result(const void *bytes, size_t size, const struct error *reason, struct buffer *out);
 
 /*
  * These fill in a zeroed struct, which is released whatever they return. A capture that is read has its

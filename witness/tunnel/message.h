@@ -35,8 +35,9 @@ enum tunnel_type {
 	TUNNEL_HELLO,	  /* from the agent */
 	TUNNEL_WELCOME,	  /* from the hub */
 	TUNNEL_REFUSED,	  /* from the hub, which then hangs up */
-	TUNNEL_OFFER,	  /* from the hub */
-	TUNNEL_ACCEPT,	  /* from the agent */
+	TUNNEL_OFFER,	  /* from the hub: could the agent do this now? */
+	TUNNEL_ACCEPT,	  /* from the agent: it could, and has started nothing */
+	TUNNEL_START,	  /* from the hub, to one agent; only a decline answers it */
 	TUNNEL_DECLINE,	  /* from the agent */
 	TUNNEL_ENROLL,	  /* the body for TUNNEL_ENROLL_PATH */
 	TUNNEL_ANNOUNCE,  /* the body for TUNNEL_REQUESTS_PATH: a capture that the agent chose to make */
@@ -95,7 +96,7 @@ struct tunnel_message {
 		struct tunnel_hello hello;
 		char session[TUNNEL_SESSION_SIZE]; /* the bearer token for TUNNEL_REQUESTS_PATH and below */
 		struct tunnel_refusal refused;
-		struct tunnel_order order;   /* OFFER and ANNOUNCE */
+		struct tunnel_order order;   /* OFFER, START and ANNOUNCE */
 		struct tunnel_answer answer; /* ACCEPT and DECLINE */
 		struct tunnel_enrollment enrollment;
 	};
