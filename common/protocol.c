@@ -77,6 +77,7 @@ static void frame_fields(struct wire *wire, uint32_t type, void *body)
 {
 	switch (type) {
 	case FRAME_CAPTURE:
+	case FRAME_FIND:
 		return capture_fields(wire, body);
 	case FRAME_TARGET:
 		return target_fields(wire, body);

@@ -4,6 +4,7 @@
  *
  *   CAPTURE  ->  TARGET  STARTED  PROGRESS*  PROBE*  GAUGES  (PROFILE* AXIS)*  END, then exit 0
  *   CHECK    ->  (CHECKED | PROBE)*  END, then exit 0
+ *   FIND     ->  TARGET?  END, then exit 0
  *
  * NOTE may come at any point after TARGET, and FAILED in place of any reply. witness may send STOP once,
  * to close the window early. Only END followed by exit status 0 is success.
@@ -45,6 +46,7 @@ enum frame_type {
 	FRAME_FAILED,
 	FRAME_CHECKED,
 	FRAME_GAUGES,
+	FRAME_FIND, /* a capture_request, of which only the target counts */
 	FRAME_TYPE_COUNT,
 };
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "ptop/monitor/capture.h"
+#include "ptop/monitor/find.h"
 #include "ptop/monitor/privilege.h"
 #include "ptop/monitor/selfcheck.h"
 #include "ptop/monitor/startup.h"
@@ -18,7 +19,9 @@ static int serve(struct child *worker, struct error *error)
 
 	if (type < 0)
 		return type;
-	type = protocol_receive(PROTOCOL_FD, WIRE_BIT(FRAME_CAPTURE) | WIRE_BIT(FRAME_CHECK), &request);
+	type = protocol_receive(PROTOCOL_FD,
+				WIRE_BIT(FRAME_CAPTURE) | WIRE_BIT(FRAME_CHECK) | WIRE_BIT(FRAME_FIND),
+				&request);
 	if (type == -EPROTONOSUPPORT)
 		return error_set(error, type,
 				 "witness and ptop are from different releases: install them together");
@@ -26,6 +29,8 @@ static int serve(struct child *worker, struct error *error)
 		return error_set(error, type, "ptop cannot read the request: %s", strerror(-type));
 	if (type == FRAME_CHECK)
 		return selfcheck_run(worker, error);
+	if (type == FRAME_FIND)
+		return find_run(&request.capture, error);
 	return capture_run(&request.capture, worker, error);
 }
 

@@ -167,7 +167,7 @@ static int explain_absence(const struct allowlist *list, const char *workload, s
 {
 	vec_for_each(entry, &list->entries)
 		if (entry->namespace && equals(entry->workload, workload) && match_check_pod_logs(error) < 0)
-			return -ESRCH;
+			return -EPERM;
 	return error_set(error, -ESRCH, "no running process matches workload '%s'", workload);
 }
 

@@ -43,7 +43,7 @@ START_TEST(oom_is_read_from_the_nearest_v2_counter_with_the_tightest_limit)
 
 	write_file("proc/self", "cgroup", "0::/pod/app/leaf\n");
 	oom_watch_start(&watch, ".");
-	ck_assert(!oom_watch_explain(&watch, &error));
+	ck_assert(!oom_watch_explain(&watch, "collector (ptop)", &error));
 
 	write_file("sys/fs/cgroup/pod", "memory.max", "67108864\n");
 	write_file("sys/fs/cgroup/pod/app", "memory.max", "max\n");
@@ -51,10 +51,10 @@ START_TEST(oom_is_read_from_the_nearest_v2_counter_with_the_tightest_limit)
 	write_file("sys/fs/cgroup/pod/app", "memory.events", "oom 4\noom_kill 2\noom_group_kill 0\n");
 	oom_watch_start(&watch, ".");
 	write_file("sys/fs/cgroup/pod/app", "memory.events", "oom 5\noom_kill 2\noom_group_kill 0\n");
-	ck_assert(!oom_watch_explain(&watch, &error));
+	ck_assert(!oom_watch_explain(&watch, "collector (ptop)", &error));
 
 	write_file("sys/fs/cgroup/pod/app", "memory.events", "oom 5\noom_kill 3\noom_group_kill 0\n");
-	ck_assert(oom_watch_explain(&watch, &error));
+	ck_assert(oom_watch_explain(&watch, "collector (ptop)", &error));
 	assert_contains(error.text, "cgroup (memory limit 64 MiB, swap limit 0 MiB, peak use unknown)");
 }
 END_TEST

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "common/policy.h"
 #include "witness/agent/ptop.h"
 #include "witness/agent/targets.h"
 #include "witness/formats/directory.h"
@@ -43,6 +42,8 @@ static int ask_ptop(struct checkup *checkup, struct ptop *ptop, struct error *er
 		if (checkup->checks.count >= CHECKS_MAX)
 			return error_set(error, -EPROTO, "collector (ptop) sent too many checks");
 		add(checkup, frame.part.name, frame.part.ok ? CHECK_OK : if_missing, frame.part.problem);
+		if (checkup->checks.count)
+			checkup->checks.items[checkup->checks.count - 1].is_probe = type == FRAME_PROBE;
 		has_probe |= type == FRAME_PROBE && frame.part.ok;
 	}
 	if (!has_probe && checkup->worst != CHECK_FAILED)
@@ -67,7 +68,7 @@ static void check_ptop_file(struct checkup *checkup, const char *path)
 	add(checkup, "ptop", CHECK_WARNING, problem.text);
 }
 
-static void check_ptop(struct checkup *checkup)
+void checkup_run_ptop(struct checkup *checkup)
 {
 	auto_release(ptop_close) struct ptop ptop = PTOP_UNSET;
 	char path[PATH_MAX];
@@ -88,11 +89,7 @@ static void check_list(struct checkup *checkup)
 	const char *chosen = targets_chosen_path(), *path = chosen ?: ALLOWLIST_DEFAULT_PATH;
 	enum check_grade grade = CHECK_OK;
 	struct error detail;
-	char resolved[PATH_MAX];
-	int result = realpath(path, resolved) ? policy_check_place(path, resolved, &detail) : 0;
-
-	result = result ?: targets_load(path, &list, &detail);
-
+	int result = targets_load_trusted(path, &list, &detail);
 	bool is_absent = result == -ENOENT && !chosen;
 
 	if (result == 0)
@@ -124,7 +121,7 @@ static void check_history(struct checkup *checkup)
 
 void checkup_run(struct checkup *checkup)
 {
-	check_ptop(checkup);
+	checkup_run_ptop(checkup);
 	check_list(checkup);
 	check_history(checkup);
 }

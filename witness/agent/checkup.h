@@ -12,6 +12,7 @@ enum check_grade {
 struct check {
 	char name[sizeof(((struct part_report *)0)->name)];
 	enum check_grade grade;
+	bool is_probe;
 	struct error detail; /* for a problem: what is wrong, what it costs and how to mend it */
 };
 
@@ -22,4 +23,6 @@ struct checkup {
 
 /* Fills in a zeroed checkup, and creates nothing on disk. */
 void checkup_run(struct checkup *checkup);
+/* The same for ptop alone. */
+void checkup_run_ptop(struct checkup *checkup);
 void checkup_release(struct checkup *checkup);

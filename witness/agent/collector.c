@@ -54,6 +54,8 @@ static int on_interrupt(struct run *run, struct error *error)
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct signalfd_siginfo message;
 
+	if (run->job->discard_on_stop)
+		return error_set(error, -ECANCELED, "interrupted; the capture was discarded");
 	if (read(run->job->stop_fd, &message, sizeof(message)) <= 0)
 		run->ptop.wake_fds[WAKE_STOP] = -1;
 	if (run->transcript.phase < PHASE_MEASURING)

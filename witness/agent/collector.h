@@ -6,6 +6,8 @@
 
 /* ptop gives up first, and says why. */
 #define COLLECTOR_PATIENCE_MS ((PROTOCOL_FINISH_SEC + PROTOCOL_WRITE_SEC) * 1000)
+#define COLLECTOR_DEFAULT_HZ 97
+#define COLLECTOR_DEFAULT_BUDGET_PPM 10000
 
 struct capture_labels {
 	const char *version, *env; /* clean text; "" when not given */
@@ -27,6 +29,7 @@ struct collector_job {
 	char *const *command; /* for TARGET_COMMAND, whose pid is filled in here */
 	bool keep_stdout_free;
 	int stop_fd;	      /* or -1. A first message on it closes the window early; a second aborts. */
+	bool discard_on_stop; /* abort as soon as stop_fd is readable, and leave it so */
 	uint32_t patience_ms; /* how late ptop may be */
 	struct collector_observer observer;
 };

@@ -105,7 +105,7 @@ static const char *size_text(char text[SIZE_TEXT_MAX], int64_t bytes)
 	return bytes < 0 ? "unknown" : bytes >= UNLIMITED ? "none" : text;
 }
 
-bool oom_watch_explain(const struct oom_watch *watch, struct error *error)
+bool oom_watch_explain(const struct oom_watch *watch, const char *victim, struct error *error)
 {
 	const struct cgroup_files *files = watch->files;
 	char limit[SIZE_TEXT_MAX], swap[SIZE_TEXT_MAX], peak[SIZE_TEXT_MAX];
@@ -113,9 +113,9 @@ bool oom_watch_explain(const struct oom_watch *watch, struct error *error)
 	if (!files || read_kills(watch) <= watch->kills)
 		return false;
 	error_format(error,
-		     "collector (ptop) was killed by SIGKILL — OOM kill recorded in the container cgroup "
+		     "%s was killed by SIGKILL — OOM kill recorded in the container cgroup "
 		     "(memory limit %s, %s limit %s, peak use %s); give witness more memory",
-		     size_text(limit, tightest_limit(watch, files->limit)), files->swap_title,
+		     victim, size_text(limit, tightest_limit(watch, files->limit)), files->swap_title,
 		     size_text(swap, tightest_limit(watch, files->swap_limit)),
 		     size_text(peak, read_number(watch->path, files->peak, "")));
 	return true;

@@ -16,5 +16,5 @@ struct oom_watch {
 /* Notes the counter as it stands. `root` goes before /proc and /sys, and is "" for this system's. */
 void oom_watch_start(struct oom_watch *watch, const char *root);
 
-/* If the counter has risen since, stores the reason for ptop's death, with the limits, and returns true. */
-bool oom_watch_explain(const struct oom_watch *watch, struct error *error);
+/* If the counter has risen since, stores why `victim` died, with the limits, and returns true. */
+bool oom_watch_explain(const struct oom_watch *watch, const char *victim, struct error *error);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <linux/oom.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -33,21 +32,12 @@ int ptop_locate(char path[PATH_MAX], struct error *error)
 			 directory, directory);
 }
 
-/* When memory runs out, ptop must go before witness or the target. Once it is undumpable, this file is
- * root's. */
-static void volunteer_for_oom(void)
-{
-	auto_close int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-
-	dprintf(fd, "%d", OOM_SCORE_ADJ_MAX);
-}
-
 /* Its own process group keeps the terminal's signals from it even before it can ignore them. */
 static _Noreturn void exec_ptop(const char *path, int socket, int stderr_fd, int failure_fd)
 {
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-	volunteer_for_oom();
+	subprocess_volunteer_for_oom();
 	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
 	if (setpgid(0, 0) == 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
 	    dup2(stderr_fd, STDERR_FILENO) >= 0 && dup2(socket, PROTOCOL_FD) >= 0 &&
@@ -179,7 +169,7 @@ static int judge_exit(struct ptop *ptop, struct error *error)
 
 	if (status == 0 && ptop->has_sent_end)
 		return PTOP_SUCCEEDED;
-	if (killed && oom_watch_explain(&ptop->oom, error))
+	if (killed && oom_watch_explain(&ptop->oom, "collector (ptop)", error))
 		return -ENOMEM;
 	if (*ptop->failure.text)
 		return error_set(error, -EIO, "%s", ptop->failure.text);

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/oom.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -24,6 +26,19 @@ int subprocess_prepare_parent(void)
 			return -errno;
 	signal(SIGCHLD, SIG_DFL);
 	return getuid() == 0 ? 0 : drop_capabilities();
+}
+
+/* While a process is not dumpable, this file of its own is root's. */
+void subprocess_volunteer_for_oom(void)
+{
+	bool was_dumpable = prctl(PR_GET_DUMPABLE) == 1;
+
+	prctl(PR_SET_DUMPABLE, 1);
+
+	auto_close int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	dprintf(fd, "%d", OOM_SCORE_ADJ_MAX);
+	prctl(PR_SET_DUMPABLE, was_dumpable);
 }
 
 int subprocess_adopt(struct subprocess *child, pid_t pid)

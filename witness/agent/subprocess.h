@@ -18,6 +18,9 @@ struct subprocess {
  */
 int subprocess_prepare_parent(void);
 
+/* For a new child: when memory runs out, it must go before witness or the target. */
+void subprocess_volunteer_for_oom(void);
+
 /* Takes hold of a new child, and kills it if that fails. */
 int subprocess_adopt(struct subprocess *child, pid_t pid);
 

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "common/policy.h"
+
 const char *targets_chosen_path(void)
 {
 	const char *path = getenv("RUNNER_PROFILE_TARGETS_FILE");
@@ -22,6 +24,14 @@ int targets_load(const char *path, struct allowlist **ret, struct error *error)
 	if (fd < 0)
 		return error_set(error, -errno, "cannot open the target list %s: %m", path);
 	return allowlist_read(fd, path, ret, error);
+}
+
+int targets_load_trusted(const char *path, struct allowlist **ret, struct error *error)
+{
+	char resolved[PATH_MAX];
+	int result = realpath(path, resolved) ? policy_check_place(path, resolved, error) : 0;
+
+	return result ?: targets_load(path, ret, error);
 }
 
 int targets_apply(struct capture_request *request, struct error *error)

@@ -6,8 +6,6 @@
 #include "common/text.h"
 #include "witness/cli/cli.h"
 
-#define DEFAULT_HZ 97
-#define DEFAULT_BUDGET_PPM 10000
 #define BUDGET_PERCENT_MIN 0.1
 #define DEFAULT_DURATION_MS 60000
 #define DEFAULT_WARMUP_MS 5000
@@ -187,9 +185,9 @@ int capture_options_parse(int argc, char **argv, struct capture_options *ret)
 		.job.request = { .target_kind = UNSET,
 				 .warmup_ms = UNSET,
 				 .duration_ms = UNSET,
-				 .hz = DEFAULT_HZ,
+				 .hz = COLLECTOR_DEFAULT_HZ,
 				 .axes = AXIS_ALL,
-				 .budget_ppm = DEFAULT_BUDGET_PPM },
+				 .budget_ppm = COLLECTOR_DEFAULT_BUDGET_PPM },
 		.job.labels = { .version = "", .env = "" },
 	};
 	int own_count = 1, status = 0, option;

@@ -1,0 +1,263 @@
+#include "witness/agent/courier.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "witness/agent/backoff.h"
+#include "witness/agent/errand.h"
+#include "witness/log.h"
+#include "witness/store/spool.h"
+
+#define SPOOL_ENTRIES_MAX 32
+#define SPOOL_BYTES_MAX (256 * MIB)
+#define LOSSES_MAX 32
+#define LINGER_STEP_MS 10
+
+struct loss {
+	char id[TUNNEL_ID_SIZE];
+	struct error reason;
+};
+
+struct courier {
+	const char *url;
+	struct spool *spool;
+	int stop_fd, news_fd;
+	pthread_t thread;
+	bool has_thread;
+	unsigned int baseline_failures;
+
+	pthread_mutex_t mutex; /* the spool's own is never taken inside this one */
+	char session[TUNNEL_SESSION_SIZE];
+	vec_of(struct loss) losses;
+};
+
+/* Past the limit, the hub learns of a loss from the next hello or from its own deadline. */
+void courier_report_loss(struct courier *courier, const char *id, const char *why)
+{
+	struct loss loss;
+
+	snprintf(loss.id, sizeof(loss.id), "%s", id);
+	error_format(&loss.reason, "the agent could not keep the result: %s", why);
+	log_line("request %s: its result is dropped: %s", id, why);
+	pthread_mutex_lock(&courier->mutex);
+	if (courier->losses.count < LOSSES_MAX)
+		(void)vec_push(&courier->losses, loss);
+	pthread_mutex_unlock(&courier->mutex);
+	eventfd_write(courier->news_fd, 1);
+}
+
+static void on_drop(void *courier, const char *label, const char *why)
+{
+	courier_report_loss(courier, label, why);
+}
+
+static bool peek_loss(struct courier *courier, struct loss *ret)
+{
+	pthread_mutex_lock(&courier->mutex);
+
+	bool has_loss = courier->losses.count > 0;
+
+	if (has_loss)
+		*ret = courier->losses.items[0];
+	pthread_mutex_unlock(&courier->mutex);
+	return has_loss;
+}
+
+static int deliver_loss(struct courier *courier, struct errand errand, const struct loss *loss,
+			struct error *error)
+{
+	errand.id = loss->id;
+	if (errand_report_failure(&errand, &loss->reason, error) < 0)
+		return error_set(error, -EIO, "request %s: cannot report its loss yet: %s", loss->id,
+				 error->text);
+	pthread_mutex_lock(&courier->mutex);
+	courier->losses.items[0] = courier->losses.items[--courier->losses.count];
+	pthread_mutex_unlock(&courier->mutex);
+	return 0;
+}
+
+/* In order, since one result may be the next one's baseline. */
+static int deliver_oldest(struct courier *courier, struct errand errand, struct error *error)
+{
+	auto_release(spool_entry_release) struct spool_entry entry = {};
+	int result = spool_peek(courier->spool, 0, &entry, error);
+
+	if (result <= 0)
+		return result;
+	errand.id = entry.label;
+	if (errand_deliver(&errand, &entry.bytes, error) < 0)
+		return error_set(error, -EIO, "request %s: its result stays in the spool: %s", entry.label,
+				 error->text);
+	spool_remove(courier->spool, entry.number);
+	courier->baseline_failures = 0;
+	return 0;
+}
+
+static int deliver_next(struct courier *courier, const char *session, struct error *error)
+{
+	auto_release(remote_freep) struct remote *remote = NULL;
+	int result =
+		remote_new(courier->url, NULL, &remote, error) ?: remote_set_token(remote, session, error);
+	struct errand errand = { remote, courier->stop_fd, NULL, &courier->baseline_failures };
+	struct loss loss;
+
+	if (result < 0)
+		return result;
+	return peek_loss(courier, &loss) ? deliver_loss(courier, errand, &loss, error)
+					 : deliver_oldest(courier, errand, error);
+}
+
+/* Whether there is something to deliver, and a session to do it with. */
+static bool can_work(struct courier *courier, char session[TUNNEL_SESSION_SIZE])
+{
+	bool has_work = spool_count(courier->spool) > 0;
+
+	pthread_mutex_lock(&courier->mutex);
+	memcpy(session, courier->session, TUNNEL_SESSION_SIZE);
+	has_work |= courier->losses.count > 0;
+	pthread_mutex_unlock(&courier->mutex);
+	return has_work && *session;
+}
+
+static void *serve(void *context)
+{
+	struct courier *courier = context;
+	struct pollfd fds[] = { { courier->stop_fd, POLLIN }, { courier->news_fd, POLLIN } };
+	uint32_t ceiling_ms = 0;
+	int pause_ms = 0;
+
+	while (poll(fds, ARRAY_SIZE(fds), pause_ms) <= 0 || !fds[0].revents) {
+		char session[TUNNEL_SESSION_SIZE];
+		struct error error;
+
+		eventfd_read(courier->news_fd, &(eventfd_t){ 0 });
+		if (!can_work(courier, session)) {
+			pause_ms = -1;
+			ceiling_ms = 0;
+		} else if (deliver_next(courier, session, &error) == 0) {
+			pause_ms = 0;
+			ceiling_ms = 0;
+		} else {
+			pause_ms = backoff_next_ns(&ceiling_ms) / NS_PER_MS;
+			log_line("%s", error.text);
+		}
+		malloc_trim(0);
+	}
+	return NULL;
+}
+
+static int open_spool(struct courier *courier, const char *directory, struct error *error)
+{
+	const struct spool_settings settings = { SPOOL_ENTRIES_MAX, SPOOL_BYTES_MAX, on_drop, courier };
+	auto_free char *path = NULL;
+
+	if (asprintf(&path, "%s/results", directory) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+
+	int result = spool_open(path, &settings, &courier->spool, error);
+
+	if (result == 0 && spool_count(courier->spool))
+		log_line("results waiting in the spool: %zu", spool_count(courier->spool));
+	return result;
+}
+
+static int start_thread(struct courier *courier, struct error *error)
+{
+	int result = courier->stop_fd < 0 || courier->news_fd < 0
+			     ? -EMFILE
+			     : -pthread_create(&courier->thread, NULL, serve, courier);
+
+	courier->has_thread = result == 0;
+	return result < 0 ? error_set(error, result, "cannot start a thread: %s", strerror(-result)) : 0;
+}
+
+int courier_start(const char *directory, const char *url, struct courier **ret, struct error *error)
+{
+	struct courier *courier = malloc(sizeof(*courier));
+
+	if (!courier)
+		return error_set(error, -ENOMEM, "out of memory");
+	*courier = (struct courier){ .url = url,
+				     .stop_fd = eventfd(0, EFD_CLOEXEC),
+				     .news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				     .mutex = PTHREAD_MUTEX_INITIALIZER };
+
+	int result = open_spool(courier, directory, error) ?: start_thread(courier, error);
+
+	if (result < 0)
+		courier_stop(courier);
+	else
+		*ret = courier;
+	return result;
+}
+
+void courier_stop(struct courier *courier)
+{
+	if (!courier)
+		return;
+	if (courier->has_thread) {
+		eventfd_write(courier->stop_fd, 1);
+		pthread_join(courier->thread, NULL);
+	}
+	spool_close(courier->spool);
+	close_fd(&courier->stop_fd);
+	close_fd(&courier->news_fd);
+	vec_free(&courier->losses);
+	free(courier);
+}
+
+void courier_set_session(struct courier *courier, const char *session)
+{
+	pthread_mutex_lock(&courier->mutex);
+	snprintf(courier->session, sizeof(courier->session), "%s", session);
+	pthread_mutex_unlock(&courier->mutex);
+	eventfd_write(courier->news_fd, 1);
+}
+
+int courier_submit(struct courier *courier, const struct tunnel_message *request, const struct result *result,
+		   struct error *error)
+{
+	auto_buffer struct buffer packed = {};
+
+	if (errand_pack(request, result, &packed) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+	if (packed.count > BUNDLE_RESULT_MAX)
+		return error_set(error, -EFBIG, "the capture is over %zu MiB", BUNDLE_RESULT_MAX / MIB);
+
+	int code = spool_add(courier->spool, request->order.id, packed.items, packed.count, error);
+
+	eventfd_write(courier->news_fd, 1);
+	return code;
+}
+
+static void hold(void *context, const char *id)
+{
+	struct tunnel_holding *holding = context;
+
+	for (size_t i = 0; i < holding->count; i++)
+		if (equals(holding->ids[i], id))
+			return;
+	if (holding->count < TUNNEL_HOLDING_MAX)
+		snprintf(holding->ids[holding->count++], TUNNEL_ID_SIZE, "%s", id);
+}
+
+void courier_list_holding(struct courier *courier, struct tunnel_holding *holding)
+{
+	spool_list(courier->spool, hold, holding);
+	pthread_mutex_lock(&courier->mutex);
+	vec_for_each(loss, &courier->losses)
+		hold(holding, loss->id);
+	pthread_mutex_unlock(&courier->mutex);
+}
+
+void courier_linger(struct courier *courier, unsigned int seconds)
+{
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + seconds * NS_PER_SEC;
+	char session[TUNNEL_SESSION_SIZE];
+
+	while (can_work(courier, session) && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+		poll(NULL, 0, LINGER_STEP_MS);
+}
