@@ -7,6 +7,12 @@
 #include "bpf/record.h"
 #include "common/base.h"
 
+/*
+ * A burst or a sweep runs on cold caches and leaves the target's cold. On a busy core, throughput falls by
+ * about this many times what the meters see of it.
+ */
+#define INTERRUPTION_FACTOR 2.0
+
 struct budget {
 	_Atomic double pool;		    /* what is left for the lanes */
 	_Atomic double demands[LANE_COUNT]; /* what each would spend if it were never thinned */

@@ -4,9 +4,9 @@
 
 /* No meter sees the timer's interrupt itself, or what a probe evicts from the target's caches. */
 #define TIMER_INTERRUPT_NS 5000
-#define METERED_SHARE 0.6
+#define METERED_SHARE 0.75
 /* What the lanes keep even when a high --hz has used the budget up. */
-#define POOL_FLOOR 0.3
+#define POOL_FLOOR 0.4
 #define HORIZON_MAX_NS (20 * NS_PER_SEC)
 #define COMMAND_HORIZON_NS (4 * NS_PER_SEC)
 #define SNAPSHOTS_PER_PERCENT 150

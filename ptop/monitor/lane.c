@@ -119,19 +119,18 @@ static struct meter read_meters(const struct lane *lane)
 	return sum;
 }
 
-/* Books what has been spent since the last time, by the probe's hits and by this thread. */
-static struct spending settle(struct pace *pace, double ripple, double unmetered)
+/* Books, `factor` times over, what the probe's hits and this thread have spent since the last time. */
+static struct spending settle(struct pace *pace, double ripple, double unmetered, double factor)
 {
 	struct meter meter = read_meters(pace->lane);
 	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), at_ns = now_ns();
 	struct spending spent = { meter.cost_ns - pace->seen.cost_ns + ripple * (cpu_ns - pace->seen_cpu_ns) +
 					  unmetered,
 				  meter.gated_cost_ns - pace->seen.gated_cost_ns };
-	double rate = allowance(pace);
+	double rate = allowance(pace), charged = factor * spent.total;
 
-	pace->credit =
-		MIN(pace->credit + rate * (at_ns - pace->seen_at_ns) - spent.total, rate * SAVINGS_MAX_NS);
-	pace->lane->spent_ns += (uint64_t)spent.total;
+	pace->credit = MIN(pace->credit + rate * (at_ns - pace->seen_at_ns) - charged, rate * SAVINGS_MAX_NS);
+	pace->lane->spent_ns += (uint64_t)charged;
 	pace->seen = meter;
 	pace->seen_cpu_ns = cpu_ns;
 	pace->seen_at_ns = at_ns;
@@ -177,7 +176,7 @@ static bool stay(struct pace *pace)
 	for (pace->accounted_ns = now_ns(); running && pace->fraction >= 0;) {
 		running = budget_sleep_until(lane->budget, pace->accounted_ns + pause_ns);
 
-		struct spending spent = settle(pace, 1, 0);
+		struct spending spent = settle(pace, 1, 0, 1);
 		double span_ns = pace->seen_at_ns - pace->accounted_ns;
 
 		lane->covered_ns += span_ns;
@@ -197,7 +196,7 @@ static bool stay(struct pace *pace)
 	}
 	lane->was_interrupted |= running;
 	pace->can_stay &= pace->fraction != -E2BIG;
-	settle(pace, SWITCHING_RIPPLE, turn_off(pace));
+	settle(pace, SWITCHING_RIPPLE, turn_off(pace), 1);
 	return running && (pace->fraction >= 0 || pace->fraction == -E2BIG);
 }
 
@@ -225,7 +224,8 @@ static bool wait_out_burst(struct pace *pace)
 static bool burst(struct pace *pace)
 {
 	struct lane *lane = pace->lane;
-	double due = allowance(pace), rate = MAX(due + pace->credit / lane->budget->horizon_ns, due / 2);
+	double due = allowance(pace);
+	double rate = MAX(due + pace->credit / lane->budget->horizon_ns, due / 2) / INTERRUPTION_FACTOR;
 	double wished_ns = MIN(MAX(pace->fixed_cost / (SWITCHING_SHARE * rate), SLOT_MIN_NS), SLOT_MAX_NS);
 	uint64_t from_ns = MAX(now_ns(), pace->accounted_ns);
 	double slot_ns = budget_fit_slot(lane->budget, from_ns, wished_ns * (0.75 + random_fraction() / 2));
@@ -248,7 +248,7 @@ static bool burst(struct pace *pace)
 	}
 
 	bool running = pace->fraction <= 0 || wait_out_burst(pace);
-	struct spending spent = settle(pace, SWITCHING_RIPPLE, turn_off(pace));
+	struct spending spent = settle(pace, SWITCHING_RIPPLE, turn_off(pace), INTERRUPTION_FACTOR);
 
 	pace->fixed_cost += (spent.total - spent.gated - pace->fixed_cost) / MIN(lane->draws + 1, 8);
 	learn_rate(pace, spent.gated / width_ns * MAX(pace->fraction, 0), span_ns);

@@ -42,15 +42,15 @@ void *sweeper_run(void *pointer)
 			return NULL;
 
 		int result = sweep(lane, to_ns - accounted_ns);
-		uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		uint64_t charged_ns = INTERRUPTION_FACTOR * clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 		if (result < 0) {
 			probes_fail(lane->probes, PROBE_SWEEP, "run", result);
 			return NULL;
 		}
 		accounted_ns = to_ns;
-		cost_ns += (cpu_ns - lane->spent_ns - cost_ns) / MIN(lane->draws, COST_MEMORY);
-		lane->spent_ns = cpu_ns;
+		cost_ns += (charged_ns - lane->spent_ns - cost_ns) / MIN(lane->draws, COST_MEMORY);
+		lane->spent_ns = charged_ns;
 		lane->covered_ns += shortest_ns;
 		lane->budget->demands[LANE_SWEEP] = cost_ns / shortest_ns;
 	}
