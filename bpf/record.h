@@ -120,6 +120,7 @@ struct user_state {
 #define RECIPE_BLOCKS_MAX 8
 #define LINK_BYTES_MAX 256 /* with its header */
 #define CHAIN_LINKS_MAX 1024
+#define RECIPE_TAG_BITS 3 /* a block ignores these in its pointer */
 
 enum recipe_slot {
 	RECIPE_FRAMES,
@@ -144,7 +145,8 @@ struct recipe {
 	 * The next record: in a list, the pointer at `next_at`. In an array, it is `stride` bytes on, and the
 	 * holder has the array's start at `array_at` and its length in words just after.
 	 */
-	__u16 next_at, stride, array_at, padding;
+	__u16 next_at, stride, array_at;
+	__u16 link_size;
 	struct recipe_block blocks[RECIPE_BLOCKS_MAX];
 };
 
@@ -153,7 +155,7 @@ struct link {
 	__u64 holder; /* the address to which the last hop added its offset */
 	__u16 size;   /* with this header */
 	__u8 slot;
-	__u8 has_next; /* in the last link of a chain, it says that the chain was cut */
+	__u8 was_cut; /* the chain goes on past its last link */
 	__u8 padding[4];
 };
 
@@ -165,6 +167,8 @@ struct member {
 	__s32 go_tls_offset; /* where Go keeps the running goroutine, from the thread pointer; 0 for its
 				default */
 	__u32 samples_without_go;
+	__u64 recipe_changes;
+	struct recipe recipes[RECIPE_SLOT_COUNT];
 };
 
 enum exec_policy {

@@ -1,8 +1,8 @@
 /* Copies what changes quickly about a thread into one record. The worker does the thinking. */
 #pragma once
 
+#include "bpf/chains.h"
 #include "bpf/kernel_frames.h"
-#include "bpf/stack_bounds.h"
 
 /* One probe can interrupt another, and some can be preempted, so a CPU needs several. */
 #define SCRATCH_SLOTS 4
@@ -12,6 +12,7 @@ struct scratch {
 	__u64 in_use;
 	__u64 kernel_frames[KERNEL_DEPTH_MAX];
 	struct user_snapshot user;
+	struct chain_walk walk;
 };
 
 struct {
@@ -160,8 +161,9 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 		sizeof(room->user.state) * (other ? read_user_snapshot(other, &room->user, header->pid)
 						  : read_own_snapshot(&room->user, header->pid));
 	__u32 current_size = align_span(&room->user.current), earlier_size = align_span(&room->user.earlier);
-	__u32 size = sizeof(*header) + 4 * sizeof(struct section) + kernel_size + state_size + current_size +
-		     earlier_size;
+	__u32 chains_size = measure_chains(other, &room->walk, header->pid);
+	__u32 size = sizeof(*header) + 5 * sizeof(struct section) + kernel_size + state_size + current_size +
+		     earlier_size + chains_size;
 	struct bpf_dynptr record;
 
 	/* The verifier needs these bounds, which the compiler would otherwise prove and drop. */
@@ -183,7 +185,9 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 	offset = put_stack(other, &record, offset, room->user.current.low, current_size);
 	undo_return_probes(other ?: bpf_get_current_task_btf(), &record, offset - current_size,
 			   room->user.current.low, current_size);
-	put_stack(other, &record, offset, room->user.earlier.low, earlier_size);
+	offset = put_stack(other, &record, offset, room->user.earlier.low, earlier_size);
+	put_chains(other, &room->walk, &record,
+		   put_section(&record, offset, SECTION_CHAINS, chains_size, 0) - chains_size);
 	if (other && (is_on_cpu(other) || switch_count(other) != switches)) {
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
 		return SNAPSHOT_TORN;

@@ -40,7 +40,9 @@ int on_sweep(struct bpf_iter__task *context)
 		return 0;
 
 	__u64 *seen = bpf_task_storage_get(&last_seen, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	__u64 switches = switch_count(task) + 1;
+	struct member *member = bpf_map_lookup_elem(&members, &header.pid);
+	/* A new recipe copies more, so it counts as a move. */
+	__u64 switches = switch_count(task) + 1 + (member ? member->recipe_changes : 0);
 
 	if (seen && *seen == switches) {
 		submit_sequel(&header);

@@ -62,6 +62,26 @@ static void memory_fields(struct wire *wire, struct memory_answer *answer)
 	wire_u32(wire, &answer->error, UINT8_MAX);
 }
 
+static void name_fields(struct wire *wire, struct process_name *name)
+{
+	wire_u32(wire, &name->pid, INT32_MAX);
+	wire_u64(wire, &name->born_ns);
+}
+
+/* A recipe has no padding, and any bytes are one: the monitor judges it as a whole. */
+static void recipe_fields(struct wire *wire, struct recipe_order *order)
+{
+	name_fields(wire, &order->process);
+	wire_u32(wire, &order->slot, RECIPE_SLOT_COUNT - 1);
+	for (size_t at = 0; at < sizeof(order->recipe); at += sizeof(uint64_t)) {
+		uint64_t word;
+
+		memcpy(&word, (char *)&order->recipe + at, sizeof(word));
+		wire_u64(wire, &word);
+		memcpy((char *)&order->recipe + at, &word, sizeof(word));
+	}
+}
+
 static void message_fields(struct wire *wire, uint32_t type, void *body)
 {
 	switch (type) {
@@ -82,7 +102,13 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 		return wire_u32(wire, body, INT32_MAX);
 	case CHANNEL_MEMORY:
 	case CHANNEL_NO_MEMORY:
+	case CHANNEL_LENT:
+	case CHANNEL_NOT_LENT:
 		return memory_fields(wire, body);
+	case CHANNEL_BORROW:
+		return name_fields(wire, body);
+	case CHANNEL_RECIPE:
+		return recipe_fields(wire, body);
 	case CHANNEL_AXIS:
 		return protocol_axis_fields(wire, body);
 	case CHANNEL_FINISH:
@@ -95,7 +121,7 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 static const struct wire_protocol protocol = {
 	.type_count = CHANNEL_TYPE_COUNT,
 	.types_with_fd = WIRE_BIT(CHANNEL_RING) | WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_SIDE_FILE) |
-			 WIRE_BIT(CHANNEL_MEMORY),
+			 WIRE_BIT(CHANNEL_MEMORY) | WIRE_BIT(CHANNEL_LENT),
 	.fields = message_fields,
 };
 

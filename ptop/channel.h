@@ -1,6 +1,6 @@
 /*
  * What the monitor and the worker say to each other. The monitor tells, unasked, how the members' address
- * spaces change; the worker may ask for two things, one at a time.
+ * spaces change; the worker may ask for a few things, one at a time.
  */
 #pragma once
 
@@ -20,6 +20,8 @@ enum channel_type {
 	CHANNEL_AXIS,	/* what the monitor knows of an axis that was asked for; the worker adds the rest */
 	CHANNEL_MEMORY, /* answers GO_PROCESS when RUNTIME_AXES are wanted, with a read-only /proc/PID/mem */
 	CHANNEL_NO_MEMORY,
+	CHANNEL_LENT, /* answers BORROW in the same way */
+	CHANNEL_NOT_LENT,
 	CHANNEL_WINDOW_OPENS, /* answer READY */
 	CHANNEL_WINDOW_CLOSES,
 	CHANNEL_FINISH,
@@ -27,7 +29,9 @@ enum channel_type {
 	CHANNEL_READY, /* the sandbox is up */
 	CHANNEL_SYNC,
 	CHANNEL_OPEN,
-	CHANNEL_ALLOCATOR, /* these two are news, and the worker does not wait */
+	CHANNEL_BORROW, /* the memory of a process that holds a language runtime */
+	CHANNEL_RECIPE, /* these three are news, and the worker does not wait */
+	CHANNEL_ALLOCATOR,
 	CHANNEL_GO_PROCESS,
 	CHANNEL_FAILED,
 	CHANNEL_TYPE_COUNT,
@@ -74,6 +78,18 @@ struct memory_answer {
 	uint32_t pid, error;
 };
 
+/* With the time of the SPACE_CLEARED or SPACE_FORKED that began it, a PID names one address space. */
+struct process_name {
+	uint32_t pid;
+	uint64_t born_ns;
+};
+
+struct recipe_order {
+	struct process_name process;
+	uint32_t slot;
+	struct recipe recipe;
+};
+
 #define ALLOCATOR_FUNCTIONS_MAX 24
 
 /* Where a file's allocation functions start. The monitor never looks for a name in a target's file. */
@@ -94,6 +110,8 @@ union channel_message {
 	struct ring_settings ring;
 	uint32_t pid; /* GO_PROCESS */
 	struct memory_answer memory;
+	struct process_name borrow;
+	struct recipe_order recipe;
 	struct axis_report axis;
 	struct window_totals finish;
 	struct error failure;

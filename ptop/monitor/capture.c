@@ -12,7 +12,7 @@
 
 #define WORKER_MESSAGES                                                                  \
 	(WIRE_BIT(CHANNEL_SYNC) | WIRE_BIT(CHANNEL_OPEN) | WIRE_BIT(CHANNEL_ALLOCATOR) | \
-	 WIRE_BIT(CHANNEL_GO_PROCESS))
+	 WIRE_BIT(CHANNEL_GO_PROCESS) | WIRE_BIT(CHANNEL_BORROW) | WIRE_BIT(CHANNEL_RECIPE))
 
 struct session {
 	const struct capture_request *request;
@@ -60,6 +60,10 @@ static int serve_worker(struct session *session, enum awaiting awaiting)
 		/* One that is refused is left without probes, and the result says that none was found. */
 		heap_lane_add(&session->governor.heap, &session->follower.files, &message.allocator);
 		return 0;
+	case CHANNEL_BORROW:
+		return follower_answer_borrow(&session->follower, &message.borrow);
+	case CHANNEL_RECIPE:
+		return follower_set_recipe(&session->follower, &message.recipe);
 	case CHANNEL_GO_PROCESS:
 		probes_mark_go(session->probes, message.pid);
 		return session->request->axes & RUNTIME_AXES

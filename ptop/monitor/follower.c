@@ -1,5 +1,7 @@
 #include "ptop/monitor/follower.h"
 
+#include "ptop/monitor/recipes.h"
+
 /* Forks that are made while one pass over /proc is under way are found by the next. */
 #define ENLIST_PASSES_MAX 8
 
@@ -55,6 +57,15 @@ static int add_member(struct follower *follower, pid_t pid, uint32_t view)
 
 static int tell(struct follower *follower, const struct space_change *change)
 {
+	struct followed *member = find_member(follower, change->pid);
+
+	if (member && (change->kind == SPACE_CLEARED || change->kind == SPACE_FORKED)) {
+		const struct followed *parent =
+			change->kind == SPACE_FORKED ? find_member(follower, change->parent) : NULL;
+
+		member->born_ns = change->time_ns;
+		member->was_lent = parent && parent->was_lent;
+	}
 	return child_send(follower->files.worker, CHANNEL_CHANGE, change, -1, follower->error);
 }
 
@@ -278,22 +289,48 @@ int follower_catch_up(struct follower *follower, uint64_t *time_ns)
  * The process may have run exec just before its memory was opened, and the probes rule on that only later.
  * But the kernel reports an exec before it lets the new memory be opened, so catching up afterwards shows it.
  */
-int follower_lend_memory(struct follower *follower, pid_t pid)
+static int lend(struct follower *follower, pid_t pid, const uint64_t *born_ns, enum channel_type yes,
+		enum channel_type no)
 {
 	auto_close int thread_fd = open_member(follower, pid);
 	auto_close int memory_fd = thread_fd < 0 ? thread_fd : process_open_memory(thread_fd);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = follower_catch_up(follower, &now_ns);
-	const struct followed *followed = find_member(follower, pid);
+	struct followed *followed = find_member(follower, pid);
 	struct memory_answer answer = { pid, -MIN(memory_fd, 0) };
 	struct member member;
 
 	/* Until its first exec, a command is a copy of witness. */
-	if (!followed || followed->in_exec || !probes_find_member(follower->probes, pid, &member) ||
-	    !member.counted)
+	if (!followed || followed->in_exec || (born_ns && *born_ns != followed->born_ns) ||
+	    !probes_find_member(follower->probes, pid, &member) || !member.counted)
 		answer.error = ESRCH;
+	else
+		followed->was_lent |= !answer.error;
 	return result
-		       ?: child_send(follower->files.worker,
-				     answer.error ? CHANNEL_NO_MEMORY : CHANNEL_MEMORY, &answer,
+		       ?: child_send(follower->files.worker, answer.error ? no : yes, &answer,
 				     answer.error ? -1 : memory_fd, follower->error);
+}
+
+int follower_lend_memory(struct follower *follower, pid_t pid)
+{
+	return lend(follower, pid, NULL, CHANNEL_MEMORY, CHANNEL_NO_MEMORY);
+}
+
+int follower_answer_borrow(struct follower *follower, const struct process_name *name)
+{
+	return lend(follower, name->pid, &name->born_ns, CHANNEL_LENT, CHANNEL_NOT_LENT);
+}
+
+int follower_set_recipe(struct follower *follower, const struct recipe_order *order)
+{
+	if (!recipe_is_sound(&order->recipe))
+		return error_set(follower->error, -EPROTO, "ptop's worker sent a recipe that is not sound");
+
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int result = follower_catch_up(follower, &now_ns);
+	const struct followed *followed = find_member(follower, order->process.pid);
+
+	if (result == 0 && followed && followed->was_lent && followed->born_ns == order->process.born_ns)
+		probes_set_recipe(follower->probes, order->process.pid, order->slot, &order->recipe);
+	return result;
 }

@@ -8,7 +8,9 @@ struct followed {
 	bool is_member;
 	bool in_exec;	    /* whether it may stay is not decided yet */
 	bool needs_program; /* its next mapping is the executable's */
+	bool was_lent; /* the worker has had its memory, or that of the process that it was forked from */
 	uint32_t view;
+	uint64_t born_ns;
 };
 
 struct follower {
@@ -37,3 +39,8 @@ int follower_catch_up(struct follower *follower, uint64_t *time_ns);
 
 /* Sends the worker a member's memory, or the reason why not. */
 int follower_lend_memory(struct follower *follower, pid_t pid);
+/* The same, but never that of a program which the process has run since. */
+int follower_answer_borrow(struct follower *follower, const struct process_name *name);
+
+/* A recipe reads memory, so it is taken only for a process whose memory the worker could have. */
+int follower_set_recipe(struct follower *follower, const struct recipe_order *order);

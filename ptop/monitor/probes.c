@@ -243,6 +243,17 @@ void probes_mark_go(struct probes *probes, pid_t pid)
 	bpf_map_update_elem(members_fd(probes), &pid, &member, BPF_EXIST);
 }
 
+void probes_set_recipe(struct probes *probes, pid_t pid, enum recipe_slot slot, const struct recipe *recipe)
+{
+	struct member member;
+
+	if (!probes_find_member(probes, pid, &member))
+		return;
+	member.recipes[slot] = *recipe;
+	member.recipe_changes++;
+	bpf_map_update_elem(members_fd(probes), &pid, &member, BPF_EXIST);
+}
+
 bool probes_find_member(const struct probes *probes, pid_t pid, struct member *ret)
 {
 	struct member unused;

@@ -15,6 +15,7 @@ struct runtime_file {
 	struct module *module;
 	const char *path;
 	uint64_t bias; /* add it to an address in the file to get one in the process */
+	bool is_program;
 };
 
 /* One process. Unit tests make their own. */
@@ -25,7 +26,8 @@ struct runtime_process {
 	/* Finds a mapped file whose base name matches a shell pattern. */
 	bool (*find_file)(struct runtime_process *process, const char *pattern, struct runtime_file *ret);
 	/* Has the probes copy a chain into every later sample, of this process and of its later forks. */
-	int (*set_recipe)(struct runtime_process *process, enum recipe_slot slot, const struct recipe *recipe);
+	int (*set_recipe)(struct runtime_process *process, enum recipe_slot slot,
+			  const struct recipe *recipe);
 	/* Tells the user, once however often the same text is given. */
 	void (*note)(struct runtime_process *process, const struct error *text);
 };
@@ -43,13 +45,15 @@ struct runtime_frame {
 	bool is_entry;
 };
 
-/* The sample in hand. Both functions copy their strings, and fail only with -ENOMEM. */
+/* The sample in hand. The add functions copy their strings, and fail only with -ENOMEM. */
 struct runtime_sample {
 	struct runtime_process *process;
 	const struct snapshot *snapshot;
 	/* Leaf first. Frames past the limit of depth are dropped, and the stack is marked as cut. */
 	int (*add_frame)(struct runtime_sample *sample, const struct runtime_frame *frame);
 	int (*add_label)(struct runtime_sample *sample, const char *key, const char *value);
+	/* Whether the address follows a call instruction in a mapped file. */
+	bool (*can_return_to)(struct runtime_sample *sample, uint64_t pc);
 };
 
 /* The name of a frame that is there but cannot be read: a wild pointer, a loop, or metadata since freed. */
@@ -63,11 +67,20 @@ struct runtime_place {
 };
 
 enum runtime_step {
-	RUNTIME_NOT_MINE, /* nothing was added or changed: the unwinder goes on as for native code */
-	RUNTIME_NAMED,	  /* frames were added in place of this one, and the unwinder finds the caller */
-	RUNTIME_STEPPED,  /* any frames were added, and `registers` are the caller's */
-	RUNTIME_LOST,	  /* any frames were added, and the caller is not known */
+	RUNTIME_NOT_MINE,    /* nothing was added or changed: the unwinder goes on as for native code */
+	RUNTIME_NAMED,	     /* frames were added in place of this one, and the unwinder finds the caller */
+	RUNTIME_STEPPED,     /* any frames were added, and `registers` are the caller's */
+	RUNTIME_INTERRUPTED, /* the same, but their pc is that of an instruction yet to run */
+	RUNTIME_LOST,	     /* any frames were added, and the caller is not known */
 	RUNTIME_AT_ROOT,
+};
+
+/* What a native frame is to an interpreter. */
+enum native_role {
+	NATIVE_FOREIGN, /* in another file */
+	NATIVE_HELPER,
+	NATIVE_LOOP,	    /* runs the frames up to one that `is_entry`, and gives way to them */
+	NATIVE_INSIDE_LOOP, /* gives way too: a part of the loop, or what a JIT compiled */
 };
 
 /* Hooks that a runtime has no use for are NULL. Those that return int may fail with -ENOMEM. */
@@ -75,7 +88,11 @@ struct runtime {
 	const char *name;    /* as users know it, for notes: "Python" */
 	const char *mapping; /* the mapping of its frames in a profile: "[python]" */
 	bool needs_memory;   /* otherwise `read` fails, and no recipe is taken */
-	bool is_inherited;   /* a fork shares its parent's state; otherwise it is attached afresh */
+	/*
+	 * A fork shares its parent's state, and is not attached afresh. Once it has gone, `read` gives the
+	 * parent's memory, so the module must check what it reads against what the sample copied.
+	 */
+	bool is_inherited;
 
 	/* Whether a library is worth opening, by its base name. An executable always is. */
 	bool (*may_be_in)(const char *name);
@@ -84,19 +101,20 @@ struct runtime {
 
 	/*
 	 * Called soon after a process maps that file. -EAGAIN says that the runtime has not started yet, and
-	 * it is asked again at growing intervals. After any other failure the process keeps its native frames.
-	 * `error` then becomes a note, so it should say why, as in "Python 3.99 is not supported".
+	 * it is asked again at growing intervals. After any other failure the process keeps its native
+	 * frames. `error` then becomes a note, so it should say why, as in "version 3.99 is not supported".
 	 */
 	int (*attach)(struct runtime_process *process, const struct runtime_file *file, void **ret_state,
 		      struct error *error);
 	void (*detach)(void *state);
 
-	/* For frames on the native stack. It is offered each frame, leaf first, and returns a runtime_step. */
+	/* For frames on the native stack. It is offered each frame, leaf first, and returns a runtime_step.
+	 */
 	int (*step)(void *state, struct runtime_sample *sample, struct runtime_place *place);
 	/* For what a recipe copied: adds the chain's frames, or labels. It is called once for each sample. */
 	int (*decode)(void *state, struct runtime_sample *sample);
-	/* Whether a native frame is the interpreter's loop, for matching it with a frame that `is_entry`. */
-	bool (*is_interpreter)(const void *state, uint64_t pc);
+	/* For a native frame in the runtime's own file. Without it, they are all helpers. */
+	enum native_role (*role_of)(const void *state, uint64_t pc);
 };
 
 /* Every module, in the order in which each is offered a frame. The table is in table.c, and ends in NULL. */

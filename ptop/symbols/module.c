@@ -82,6 +82,32 @@ int module_address_of(const struct module *module, uint64_t file_offset, uint64_
 	return -ERANGE;
 }
 
+int module_code_address_of(const struct module *module, uint64_t file_offset, uint64_t size,
+			   uint64_t *ret_address)
+{
+	for (size_t i = 0; i < module->file->segment_count; i++) {
+		const Elf64_Phdr *segment = &module->file->segments[i];
+
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+		    segment->p_offset < file_offset + size &&
+		    file_offset < segment->p_offset + segment->p_filesz) {
+			*ret_address = file_offset - segment->p_offset + segment->p_vaddr;
+			return 0;
+		}
+	}
+	return -ERANGE;
+}
+
+const Elf64_Phdr *module_segment(const struct module *module, uint32_t type)
+{
+	return elf_file_segment(module->file, type);
+}
+
+bool module_read(const struct module *module, uint64_t address, void *out, size_t size)
+{
+	return elf_file_read(module->file, elf_file_offset_of(module->file, address), out, size);
+}
+
 Elf *module_elf(const struct module *module)
 {
 	return module->elf;

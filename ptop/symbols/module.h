@@ -36,6 +36,13 @@ const char *module_build_id(const struct module *module);
 /* Returns -ERANGE unless a loadable segment holds that offset. */
 int module_address_of(const struct module *module, uint64_t file_offset, uint64_t *ret_address);
 
+/* The same for the start of an executable mapping of that size, which may begin before its segment does. */
+int module_code_address_of(const struct module *module, uint64_t file_offset, uint64_t size,
+			   uint64_t *ret_address);
+
+/* The first segment of that type, or NULL. */
+const Elf64_Phdr *module_segment(const struct module *module, uint32_t type);
+
 /*
  * Sets the file offset of each function that the module defines under one of these names, and 0 for the rest.
  * A huge table of private symbols is not searched.
@@ -48,12 +55,24 @@ struct module_symbol {
 	bool is_defined;
 };
 
-/* The same for symbols of any kind, by address. Names are at most 63 bytes. */
+static inline bool module_symbol_holds(const struct module_symbol *symbol, uint64_t address)
+{
+	return address - symbol->address < symbol->size;
+}
+
+/* Finds symbols of any kind, as module_find_functions() does. Names are at most 63 bytes. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
 			 struct module_symbol *symbols);
 
 /* Whether the module exports a symbol of that name. It takes a few reads, however large the module is. */
 bool module_exports(struct module *module, const char *name);
+
+struct module_relocation {
+	uint64_t address, target; /* the target is the symbol's value and the addend */
+};
+
+/* Finds a relocation of that type that refers to the module itself, or to a symbol that it defines. */
+bool module_find_own_relocation(const struct module *module, uint32_t type, struct module_relocation *ret);
 
 /* Copies what the file has at that address. Returns false if it has nothing there. */
 bool module_read(const struct module *module, uint64_t address, void *out, size_t size);

@@ -80,6 +80,7 @@ static size_t list_frames(const struct lookup *lookup, const struct site *site, 
 		(site->symbol ? name_by_symbol : name_by_place)(lookup, site, outer);
 		frames[count].name = outer->name;
 		frames[count].system_name = outer->system_name;
+		frames[count].is_nameless = !site->symbol;
 	}
 	return count + 1;
 }

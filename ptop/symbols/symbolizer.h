@@ -9,6 +9,7 @@ struct source_frame {
 	const char *system_name; /* as the linker knows it */
 	const char *file;
 	uint32_t line, start_line;
+	bool is_nameless; /* the name is only a place */
 };
 
 /* `frames` has at least one entry, innermost inlined function first. A negative errno stops the run. */

@@ -9,6 +9,27 @@ static bool read_struct(struct reader *in, void *out, size_t size)
 	return bytes && memcpy(out, bytes, size);
 }
 
+static bool add_links(struct snapshot *snapshot, struct reader in)
+{
+	struct link link;
+
+	while (!reader_at_end(&in)) {
+		const uint8_t *start = in.at;
+
+		if (!read_struct(&in, &link, sizeof(link)) || link.slot >= RECIPE_SLOT_COUNT ||
+		    !reader_take(&in, link.size - sizeof(link)))
+			return false;
+
+		struct chain_copy *chain = &snapshot->chains[link.slot];
+
+		if (!chain->count)
+			*chain = (struct chain_copy){ start, link.size };
+		if (link.size != chain->link_size || start != chain->bytes + chain->count++ * link.size)
+			return false;
+	}
+	return true;
+}
+
 static bool add_section(struct snapshot *snapshot, const struct section *section, const uint8_t *bytes)
 {
 	switch (section->kind) {
@@ -27,6 +48,8 @@ static bool add_section(struct snapshot *snapshot, const struct section *section
 		snapshot->stacks[snapshot->stack_count++] =
 			(struct stack_copy){ section->address, bytes, section->size };
 		return true;
+	case SECTION_CHAINS:
+		return add_links(snapshot, reader_over(bytes, section->size));
 	}
 	return false;
 }

@@ -1,5 +1,6 @@
 #include "ptop/unwind/unwind.h"
 
+#include "ptop/runtimes/runtime.h"
 #include "ptop/unwind/cfi.h"
 
 /* The loader's and musl's start-up code has no rules, but only it can be this near the top of the stack. */
@@ -206,6 +207,37 @@ static enum step step(struct walk *walk, const struct rule *rule)
 	return step_without_rule(walk, rule);
 }
 
+/* Adds the frames at this place, and returns the step from it or a negative errno. */
+static int pass(struct walk *walk, uint32_t site, const struct rule *rule, struct unwound *stack)
+{
+	static const enum step steps[] = { [RUNTIME_STEPPED] = STEP_TO_CALLER,
+					   [RUNTIME_INTERRUPTED] = STEP_TO_INTERRUPTED,
+					   [RUNTIME_LOST] = STEP_LOST,
+					   [RUNTIME_AT_ROOT] = STEP_AT_ROOT };
+	const struct unwind_code *code = walk->code;
+	size_t first = stack->depth;
+	struct runtime_place place;
+	int taken = RUNTIME_NOT_MINE;
+
+	if (code->offer) {
+		place = (struct runtime_place){ walk->registers, walk->is_call,
+						rule->kind == RULE_UNKNOWN_CODE };
+		taken = code->offer(code->offer_context, &place);
+	}
+	if (taken == RUNTIME_NOT_MINE && rule->go_role != GO_PLACEHOLDER)
+		stack->sites[stack->depth++] = site;
+	for (size_t i = first; i < stack->depth; i++) {
+		stack->frames[i].pc = walk->registers.values[ARCH_PC] - walk->is_call;
+		stack->frames[i].sp = walk->registers.values[ARCH_SP];
+	}
+	if (taken == RUNTIME_NOT_MINE || taken == RUNTIME_NAMED)
+		return step(walk, rule);
+	if (taken < 0)
+		return taken;
+	walk->registers = place.registers;
+	return steps[taken];
+}
+
 int unwind(const struct snapshot *snapshot, const struct unwind_code *code, struct unwound *ret)
 {
 	const struct user_state *user = &snapshot->user;
@@ -215,11 +247,12 @@ int unwind(const struct snapshot *snapshot, const struct unwind_code *code, stru
 			     .goroutine_sp = user->goroutine_sp,
 			     .goroutine_pc = user->goroutine_pc,
 			     .system_sp = user->system_sp };
-	enum step last = STEP_TO_INTERRUPTED;
+	int last = STEP_TO_INTERRUPTED;
 
 	memcpy(walk.registers.values, user->registers, sizeof(walk.registers.values));
 	ret->depth = 0;
-	for (size_t steps = 0; steps < UNWIND_DEPTH_MAX && last != STEP_LOST && last != STEP_AT_ROOT;
+	for (size_t steps = 0;
+	     MAX(steps, ret->depth) < UNWIND_DEPTH_MAX && last != STEP_LOST && last != STEP_AT_ROOT;
 	     steps++) {
 		uint64_t pc = walk.registers.values[ARCH_PC];
 		struct rule rule, unused;
@@ -233,11 +266,9 @@ int unwind(const struct snapshot *snapshot, const struct unwind_code *code, stru
 			site = code->find(code->context, pc, false, &unused);
 		if (site == -EFAULT || (site >= 0 && rule.kind == RULE_NOT_CALLED))
 			break;
-		if (site < 0)
-			return site;
-		if (rule.go_role != GO_PLACEHOLDER)
-			ret->sites[ret->depth++] = site;
-		last = step(&walk, &rule);
+		last = site < 0 ? site : pass(&walk, site, &rule, ret);
+		if (last < 0)
+			return last;
 	}
 	ret->is_complete = last == STEP_AT_ROOT;
 	return 0;

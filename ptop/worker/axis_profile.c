@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "ptop/worker/guest_stack.h"
 #include "ptop/worker/locks.h"
+#include "ptop/worker/naming.h"
 
 #define NOT_COPIED 0
 #define UNKNOWN_WAITS_SHARE_MAX 0.01
@@ -73,7 +75,12 @@ static int append_stack(struct builder *builder, uint32_t id)
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < depth; i++) {
-		uint32_t original = builder->names->locations[sites[i]], *copy = &builder->copies[original];
+		uint32_t original = builder->names->locations[sites[i]];
+
+		if (original == NO_LOCATION)
+			continue;
+
+		uint32_t *copy = &builder->copies[original];
 
 		if (*copy == NOT_COPIED)
 			*copy = MAX(profile_copy_location(builder->profile, builder->names->profile,
@@ -119,12 +126,18 @@ static int add_label(struct profile *profile, struct profile_label *labels, size
 	return key_id < 0 || text_id < 0 ? -ENOMEM : 0;
 }
 
-static int add_labels(struct profile *profile, const struct cell *cell)
+static int add_labels(struct profile *profile, const struct stacks *stacks, const struct cell *cell)
 {
 	const char *error = cell->error ? strerrorname_np(cell->error) ?: "unknown" : "";
-	struct profile_label labels[3];
-	size_t count = 0;
+	struct profile_label labels[SAMPLE_LABELS_MAX + 3];
+	size_t count = 0, size;
+	const char *key = stacks_labels(stacks, cell->stacks.labels, &size), *value;
 
+	for (size_t at = 0; at < size; at = value + strlen(value) + 1 - key) {
+		value = key + at + strlen(key + at) + 1;
+		if (add_label(profile, labels, &count, key + at, value, strlen(value), 0) < 0)
+			return -ENOMEM;
+	}
 	return add_label(profile, labels, &count, "thread_name", cell->thread_name, strnlen(cell->thread_name, THREAD_NAME_SIZE), 0) ?:
 		add_label(profile, labels, &count, LABEL_ERRNO, error, strlen(error), 0) ?:
 		add_label(profile, labels, &count, LABEL_BATCH, "", 0, cell->batch) ?: profile_add_labels(profile, labels, count);
@@ -147,7 +160,7 @@ static int classify_wait(struct builder *builder, const struct cell *cell)
 
 static int add_sample(struct builder *builder, const struct cell *cell, const double *estimates, double scale)
 {
-	int labels = add_labels(builder->profile, cell);
+	int labels = add_labels(builder->profile, &builder->ledger->stacks, cell);
 	int64_t values[AXIS_VALUES_MAX];
 
 	for (size_t i = 0; i < AXIS_VALUES_MAX; i++) {

@@ -19,6 +19,7 @@ struct binary {
 	struct module *module; /* NULL when it is unusable, and `problem` says why */
 	char *problem;
 	struct rulebook rules;
+	uint32_t runtimes_sought, runtimes_found; /* a bit for each in the table */
 	uint64_t samples_as_program;
 };
 

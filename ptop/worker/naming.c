@@ -64,6 +64,10 @@ static int on_frames(void *context, size_t index, const struct source_frame *fra
 	const struct numbered_site *site = &job->sites.items[index];
 
 	job->lines.count = 0;
+	if (site->site.needs_name && count == 1 && frames->is_nameless) {
+		job->locations[site->id] = NO_LOCATION;
+		return 0;
+	}
 	for (size_t i = 0; i < count; i++)
 		if (add_line(job, &frames[i]) < 0)
 			return -ENOMEM;
@@ -133,6 +137,24 @@ static int name_without_binary(struct job *job, const struct sites *all, const s
 	return result;
 }
 
+static int name_in_source(struct job *job, const struct sites *all, const struct numbered_site *sites,
+			  size_t count)
+{
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < count; i++) {
+		struct source_site source = sites_source(all, &sites[i].site);
+		struct source_frame frame = { source.function, source.function, source.file, source.line,
+					      source.start_line };
+		int mapping = profile_add_mapping(job->profile, source.mapping, "");
+
+		job->lines.count = 0;
+		result = MIN(mapping, 0) ?: add_line(job, &frame) ?:
+			set_location(job, &sites[i], profile_add_location(job->profile, mapping, 0, job->lines.items, 1));
+	}
+	return result;
+}
+
 /* A command may run many programs. The one that did the most work counts as the main executable. */
 static int add_main_mapping(struct binaries *binaries, struct profile *profile)
 {
@@ -164,6 +186,8 @@ int naming_run(struct sites *sites, struct profile *profile, uint32_t *locations
 			end++;
 		if (binary)
 			result = name_in_binary(&job, binary, sorted.items + first, end - first);
+		else if (file == FILE_SOURCE)
+			result = name_in_source(&job, sites, sorted.items + first, end - first);
 		else
 			result = name_without_binary(&job, sites, sorted.items + first, end - first);
 	}

@@ -4,6 +4,8 @@
 #include "common/profile.h"
 #include "ptop/worker/sites.h"
 
+#define NO_LOCATION UINT32_MAX /* for a site that is left out of its stacks */
+
 /*
  * Fills `locations`, which has an item for each site. A module that cannot be read costs only its own names,
  * and `note` is told why. No site can be added afterwards.

@@ -51,7 +51,8 @@ static int send_axis(int socket, const struct ledger *ledger, const struct named
 }
 
 int output_send(int socket, struct ledger *ledger, const struct window_totals *window,
-		struct axis_report reports[AXIS_COUNT], struct error *error)
+		struct axis_report reports[AXIS_COUNT], const struct intern *runtime_notes,
+		struct error *error)
 {
 	struct sites *sites = ledger->stacks.sites;
 	auto_free uint32_t *locations = calloc(intern_count(&sites->all) + 1, sizeof(*locations));
@@ -59,6 +60,12 @@ int output_send(int socket, struct ledger *ledger, const struct window_totals *w
 	struct notes notes = { socket };
 	int result = locations ? profile_new(&named) : -ENOMEM;
 
+	for (size_t i = 0; i < intern_count(runtime_notes); i++) {
+		struct error note;
+
+		error_format(&note, "%s", (const char *)intern_key(runtime_notes, i));
+		send_note(&notes, &note);
+	}
 	result = result ?: ledger_close(ledger) ?: naming_run(sites, named, locations, send_note, &notes);
 	for (int axis = 0; result == 0 && axis < AXIS_COUNT; axis++)
 		if (ledger->axes & AXIS_BIT(axis))

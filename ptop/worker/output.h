@@ -6,4 +6,5 @@
 
 /* `reports` holds what is known so far of each axis in the ledger's set. */
 int output_send(int socket, struct ledger *ledger, const struct window_totals *window,
-		struct axis_report reports[AXIS_COUNT], struct error *error);
+		struct axis_report reports[AXIS_COUNT], const struct intern *runtime_notes,
+		struct error *error);

@@ -1,5 +1,10 @@
 #include "ptop/worker/sites.h"
 
+#include "ptop/channel.h"
+
+/* A target can make up names without end. Past this, a new one is not kept. */
+#define SOURCES_BYTES_MAX (64 * MIB)
+
 void sites_free(struct sites *sites)
 {
 	vec_for_each(rule, &sites->rules)
@@ -10,6 +15,8 @@ void sites_free(struct sites *sites)
 	vec_free(&sites->kernel_names);
 	intern_free(&sites->all);
 	intern_free(&sites->kernel_ids);
+	intern_free(&sites->sources);
+	vec_free(&sites->scratch);
 }
 
 int sites_add(struct sites *sites, struct site site)
@@ -27,6 +34,36 @@ int sites_add(struct sites *sites, struct site site)
 		rule = rulebook_find(&binary->rules, site.file_offset, site.is_call);
 	sites->rules.items[sites->rules.count++] = rule;
 	return id;
+}
+
+/* A source's key is its two line numbers and its three strings. */
+int sites_add_source(struct sites *sites, const struct source_site *source)
+{
+	const uint32_t lines[] = { source->line, source->start_line };
+	const char *const strings[] = { source->mapping, source->function, source->file };
+	struct buffer *key = &sites->scratch;
+
+	key->count = 0;
+
+	int id = buffer_append(key, lines, sizeof(lines));
+
+	for (size_t i = 0; id == 0 && i < ARRAY_SIZE(strings); i++)
+		id = buffer_append(key, strings[i], strlen(strings[i]) + 1);
+	if (id == 0)
+		id = sites->sources.keys.count < SOURCES_BYTES_MAX
+			     ? intern_add(&sites->sources, key->items, key->count)
+			     : intern_find(&sites->sources, key->items, key->count);
+	if (id == -ENOENT)
+		return sites_add(sites, (struct site){ .file = FILE_ANONYMOUS });
+	return id < 0 ? id : sites_add(sites, (struct site){ id, FILE_SOURCE });
+}
+
+struct source_site sites_source(const struct sites *sites, const struct site *site)
+{
+	const uint32_t *lines = intern_key(&sites->sources, site->file_offset);
+	const char *mapping = (const char *)(lines + 2), *function = mapping + strlen(mapping) + 1;
+
+	return (struct source_site){ mapping, function, function + strlen(function) + 1, lines[0], lines[1] };
 }
 
 int sites_add_kernel_name(struct sites *sites, uint64_t id, const char *name, size_t size)

@@ -84,6 +84,19 @@ static int inherit(struct space *space, const struct space *parent)
 	return 0;
 }
 
+static int change_space(struct spaces *spaces, struct space *space, const struct space_change *change)
+{
+	if (change->kind == SPACE_CLEARED || change->kind == SPACE_FORKED) {
+		space->born_ns = change->time_ns;
+		return inherit(space,
+			       change->kind == SPACE_FORKED ? spaces_find(spaces, change->parent) : NULL);
+	}
+	if (change->kind == SPACE_MAPPED_PROGRAM)
+		space->program = change->file;
+	return map_region(space,
+			  (struct region){ change->start, change->end, change->file_offset, change->file });
+}
+
 static int apply(struct spaces *spaces, const struct space_change *change)
 {
 	int id = vec_reserve(&spaces->all, 1) ?: intern_add(&spaces->pids, &change->pid, sizeof(change->pid));
@@ -95,14 +108,9 @@ static int apply(struct spaces *spaces, const struct space_change *change)
 
 	struct space *space = &spaces->all.items[id];
 
-	if (change->kind == SPACE_CLEARED)
-		return inherit(space, NULL);
-	if (change->kind == SPACE_FORKED)
-		return inherit(space, spaces_find(spaces, change->parent));
-	if (change->kind == SPACE_MAPPED_PROGRAM)
-		space->program = change->file;
-	return map_region(space,
-			  (struct region){ change->start, change->end, change->file_offset, change->file });
+	return change_space(spaces, space, change)
+		       ?: spaces->observe ? spaces->observe(spaces->context, space, change)
+					  : 0;
 }
 
 int spaces_advance(struct spaces *spaces, uint64_t time_ns)

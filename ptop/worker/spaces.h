@@ -13,6 +13,8 @@ struct region {
 struct space {
 	vec_of(struct region) regions; /* in order, and not overlapping */
 	uint32_t program;	       /* the main executable's file */
+	uint64_t born_ns;	       /* the time of its fork or exec */
+	struct guest *guest;	       /* the observer's; NULL for a process without a language runtime */
 };
 
 struct spaces {
@@ -20,6 +22,9 @@ struct spaces {
 	vec_of(struct space) all;
 	vec_of(struct space_change) changes; /* in order of time */
 	size_t applied;
+	/* May be NULL. It is told of each change once that has taken effect, and may not queue one. */
+	int (*observe)(void *context, struct space *space, const struct space_change *change);
+	void *context;
 };
 
 void spaces_free(struct spaces *spaces);

@@ -1,6 +1,6 @@
 #include "ptop/worker/stacks.h"
 
-#include "ptop/unwind/unwind.h"
+#include "ptop/worker/guest_stack.h"
 
 /* Past this, a stack not seen before keeps only its first few frames, and says that it was cut. */
 #define STACK_TABLE_BYTES_MAX (128 * MIB)
@@ -72,11 +72,15 @@ static int append_marker(struct stacks *stacks, struct unwound *stack, uint32_t 
 	return MIN(id, 0);
 }
 
-static int add_user_stack(struct stacks *stacks, const struct snapshot *snapshot, const struct space *space)
+static int add_user_stack(struct stacks *stacks, const struct snapshot *snapshot, const struct space *space,
+			  struct buffer *labels)
 {
 	struct lookup lookup = { stacks->sites, space };
+	struct unwind_code code = { find_site, &lookup };
 	struct unwound user;
-	int result = unwind(snapshot, &(struct unwind_code){ find_site, &lookup }, &user);
+	int result = space && space->guest
+			     ? guest_stack_unwind(space->guest, snapshot, &code, stacks->sites, &user, labels)
+			     : unwind(snapshot, &code, &user);
 
 	if (result == 0 && user.depth == 0)
 		result = append_marker(stacks, &user, FILE_ANONYMOUS);
@@ -94,15 +98,20 @@ int stacks_add(struct stacks *stacks, const struct snapshot *snapshot, const str
 	       struct stack_pair *ret)
 {
 	const struct binaries *binaries = stacks->sites->binaries;
+	auto_buffer struct buffer labels = {};
 	int kernel = add_kernel_stack(stacks, snapshot);
-	int user = snapshot->has_user_state || kernel == EMPTY_STACK ? add_user_stack(stacks, snapshot, space)
-								     : EMPTY_STACK;
+	int user = snapshot->has_user_state || kernel == EMPTY_STACK
+			   ? add_user_stack(stacks, snapshot, space, &labels)
+			   : EMPTY_STACK;
+	int labels_id = labels.count && stacks->all.keys.count <= STACK_TABLE_BYTES_MAX
+				? intern_add(&stacks->all, labels.items, labels.count)
+				: EMPTY_STACK;
 
-	if (kernel < 0 || user < 0)
+	if (kernel < 0 || user < 0 || labels_id < 0)
 		return -ENOMEM;
 	if (space && space->program < binaries->files.count)
 		binaries->files.items[space->program]->samples_as_program++;
-	*ret = (struct stack_pair){ kernel, user };
+	*ret = (struct stack_pair){ kernel, user, labels_id };
 	return 0;
 }
 
@@ -118,4 +127,10 @@ bool stacks_is_truncated(const struct stacks *stacks, uint32_t id)
 	const uint32_t *sites = stacks_get(stacks, id, &depth);
 
 	return depth && sites_get(stacks->sites, sites[depth - 1])->file == FILE_TRUNCATED;
+}
+
+const char *stacks_labels(const struct stacks *stacks, uint32_t id, size_t *ret_size)
+{
+	*ret_size = id == EMPTY_STACK ? 0 : intern_key_size(&stacks->all, id);
+	return *ret_size ? intern_key(&stacks->all, id) : "";
 }

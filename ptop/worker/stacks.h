@@ -15,6 +15,7 @@ struct stacks {
 
 struct stack_pair {
 	uint32_t kernel, user; /* either may be empty */
+	uint32_t labels;       /* those that a runtime gave, which are numbered as stacks are */
 };
 
 /* `space` is NULL for a process of which nothing is known. */
@@ -27,3 +28,6 @@ int stacks_add_sites(struct stacks *stacks, const uint32_t *sites, size_t depth)
 const uint32_t *stacks_get(const struct stacks *stacks, uint32_t id, size_t *ret_depth);
 
 bool stacks_is_truncated(const struct stacks *stacks, uint32_t id);
+
+/* Keys and values by turns, each with its NUL. */
+const char *stacks_labels(const struct stacks *stacks, uint32_t id, size_t *ret_size);

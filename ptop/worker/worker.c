@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "ptop/runtimes/go_coverage.h"
+#include "ptop/worker/guests.h"
 #include "ptop/worker/output.h"
 #include "ptop/worker/sandbox.h"
 #include "ptop/worker/survey.h"
@@ -27,6 +28,8 @@ struct worker {
 	struct ledger ledger;
 	struct axis_report reports[AXIS_COUNT];
 	struct go_records go;
+	struct guests guests;
+	bool owes_survey;
 	uint64_t synced_ns, newest_change_ns;
 	bool window_closed;
 	struct window_totals totals;
@@ -80,7 +83,8 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 		worker->newest_change_ns = message.change.time_ns;
 		return spaces_queue(&worker->spaces, &message.change) ?: survey(worker, &message.change) ?: type;
 	case CHANNEL_SURVEY:
-		return channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
+		worker->owes_survey = true;
+		break;
 	case CHANNEL_MEMORY:
 	case CHANNEL_NO_MEMORY:
 		return go_records_take_memory(&worker->go, message.memory.pid, take_fd(&fd),
@@ -100,6 +104,10 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 	case CHANNEL_SYNCED:
 		worker->synced_ns = message.time_ns;
 		break;
+	case CHANNEL_NOT_LENT:
+		*ret_fd = -(int)message.memory.error;
+		break;
+	case CHANNEL_LENT:
 	case CHANNEL_SIDE_FILE:
 		*ret_fd = take_fd(&fd);
 	}
@@ -126,6 +134,28 @@ static int open_side_file(void *context, uint32_t file, const char *path)
 	return ask(context, CHANNEL_OPEN, &request,
 		   WIRE_BIT(CHANNEL_SIDE_FILE) | WIRE_BIT(CHANNEL_NO_SIDE_FILE), &fd)
 		       ?: fd;
+}
+
+static int borrow_memory(void *context, const struct process_name *name)
+{
+	int fd = -ESRCH;
+
+	return ask(context, CHANNEL_BORROW, name, WIRE_BIT(CHANNEL_LENT) | WIRE_BIT(CHANNEL_NOT_LENT), &fd)
+		       ?: fd;
+}
+
+static int send_recipe(void *context, const struct recipe_order *order)
+{
+	return channel_send(((struct worker *)context)->socket, CHANNEL_RECIPE, order, -1);
+}
+
+/* A running process's runtime is ready before the window opens, since the survey's answer waits for it. */
+static int attach_runtimes(struct worker *worker)
+{
+	if (!worker->owes_survey)
+		return guests_attach(&worker->guests, false);
+	worker->owes_survey = false;
+	return spaces_advance(&worker->spaces, 0) ?: guests_attach(&worker->guests, true) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1);
 }
 
 static int add_sample(struct worker *worker, const void *record, size_t size)
@@ -177,11 +207,14 @@ static int collect(struct worker *worker)
 
 		/* The ring is readable from its first sample on, but the probes wake us only when it fills
 		 * up. */
-		poll(watched, ARRAY_SIZE(watched), go_records_wait_ms(&worker->go, BATCH_MS));
+		poll(watched, ARRAY_SIZE(watched),
+		     worker->owes_survey
+			     ? 0
+			     : go_records_wait_ms(&worker->go, guests_wait_ms(&worker->guests, BATCH_MS)));
 		if (watched[0].revents)
 			result = receive(worker, 0, &no_fd);
 		if (result >= 0)
-			result = take_batch(worker) ?: go_records_poll(&worker->go);
+			result = take_batch(worker) ?: attach_runtimes(worker) ?: go_records_poll(&worker->go);
 	}
 	return result < 0 ? result : take_batch(worker);
 }
@@ -213,6 +246,8 @@ int worker_main(int socket, struct error *error)
 {
 	struct worker worker = {
 		.socket = socket,
+		.spaces = { .observe = guests_observe, .context = &worker.guests },
+		.guests = { &worker.spaces, &worker.binaries, borrow_memory, send_recipe, &worker },
 		.binaries = { .open_side_file = open_side_file, .context = &worker },
 		.sites.binaries = &worker.binaries,
 		.ledger.stacks.sites = &worker.sites,
@@ -228,5 +263,6 @@ int worker_main(int socket, struct error *error)
 				 strerror(-result));
 	ring_buffer__free(worker.ring);
 	go_coverage_judge(&worker.go, worker.reports);
-	return output_send(PROTOCOL_FD, &worker.ledger, &worker.totals, worker.reports, error);
+	return output_send(PROTOCOL_FD, &worker.ledger, &worker.totals, worker.reports, &worker.guests.notes,
+			   error);
 }

@@ -1,0 +1,7 @@
+# `make test` runs each language runtime's default version. This runs every version that conda-forge has too.
+RUNTIME_TESTS = $(shell grep -l '^from runtimes import' tests/system/test_*.py)
+
+.PHONY: test-runtimes
+test-runtimes: test-needs
+	@$(AGAIN) programs
+	$(AS_ROOT) env RUNTIMES=all $(PYTEST) $(RUNTIME_TESTS) $(PYTEST_ARGS)
