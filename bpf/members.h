@@ -8,9 +8,7 @@
 #define PID_LEVELS_MAX 33
 
 const volatile __u32 pid_namespace_inode; /* of ptop's, or 0 when that is the initial one */
-const volatile __u32 exec_policy;
 const volatile bool follow_privileged;
-const volatile __u64 program_inode, program_size;
 
 bool window_open;
 __u32 rehearsing_pid; /* before the window, ptop times each probe on itself */
@@ -98,7 +96,7 @@ static __always_inline void count_departed_cpu(struct task_struct *task)
 			     task->signal->sum_sched_runtime + task->se.sum_exec_runtime + leader_ns);
 }
 
-static __always_inline bool stays_at_exec(struct linux_binprm *program)
+static __always_inline bool stays_at_exec(const struct lineage *lineage, struct linux_binprm *program)
 {
 	struct inode *inode = program->file->f_inode;
 	bool privileged = BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
@@ -106,9 +104,9 @@ static __always_inline bool stays_at_exec(struct linux_binprm *program)
 
 	if (privileged && !follow_privileged)
 		return false;
-	if (exec_policy == EXEC_STAYS_IN_SAME_PROGRAM)
-		return inode->i_ino == program_inode && inode->i_size == program_size;
-	return exec_policy == EXEC_STAYS;
+	if (lineage->exec_policy == EXEC_STAYS_IN_SAME_PROGRAM)
+		return inode->i_ino == lineage->program_inode && inode->i_size == lineage->program_size;
+	return lineage->exec_policy == EXEC_STAYS;
 }
 
 SEC("tp_btf/sched_process_exec")
@@ -119,8 +117,8 @@ int on_exec(__u64 *arguments)
 
 	if (!member)
 		return 0;
-	if (stays_at_exec((void *)arguments[2])) {
-		*member = (struct member){ .counted = true };
+	if (stays_at_exec(&member->lineage, (void *)arguments[2])) {
+		*member = (struct member){ member->lineage, .counted = true };
 		report_member(MEMBER_STAYED_AT_EXEC, pid, 0);
 	} else {
 		bpf_map_delete_elem(&members, &pid);

@@ -161,9 +161,17 @@ struct link {
 
 /* The map of members, and the ring of changes to it, which the monitor reads. */
 
+/* What a process has from its parent, and keeps when it stays at an exec. */
+struct lineage {
+	__u32 replica; /* a matched process and its forks; a single capture has only replica 0 */
+	__u32 exec_policy;
+	__u64 program_inode, program_size;
+};
+
 struct member {
+	struct lineage lineage;
 	__u32 is_go;	     /* the monitor sets it once the worker has seen the executable */
-	__u32 counted;	     /* not until a command's first exec */
+	__u32 counted;	     /* not until the monitor is sure of it, or a command's first exec */
 	__s32 go_tls_offset; /* where Go keeps the running goroutine, from the thread pointer; 0 for its
 				default */
 	__u32 samples_without_go;

@@ -1,19 +1,22 @@
 #include "common/allowlist.h"
 
-#include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
 
+#include "common/axis.h"
+#include "common/json_text.h"
 #include "common/text.h"
 
 #define ALLOWLIST_SIZE_MAX MIB
-#define UTF8_BOM "\xef\xbb\xbf"
+#define CONTINUOUS_HZ 19
 #define ENTRY_EXAMPLE "{\"workload\": \"NAME\"}"
 
 enum shape {
 	SHAPE_NAME,
 	SHAPE_PATH,
 	SHAPE_TEXT,
+	SHAPE_LABEL,
+	SHAPE_VARIABLE,
 };
 
 static const struct text_key {
@@ -26,6 +29,9 @@ static const struct text_key {
 	{ "exe", offsetof(struct allowlist_entry, exe), SHAPE_PATH },
 	{ "cgroup", offsetof(struct allowlist_entry, cgroup), SHAPE_PATH },
 	{ "cmdline", offsetof(struct allowlist_entry, cmdline), SHAPE_TEXT },
+	{ "env", offsetof(struct allowlist_entry, env), SHAPE_LABEL },
+	{ "version_file", offsetof(struct allowlist_entry, version_file), SHAPE_PATH },
+	{ "version_env", offsetof(struct allowlist_entry, version_env), SHAPE_VARIABLE },
 };
 
 static char **text_member(struct allowlist_entry *entry, const struct text_key *key)
@@ -43,7 +49,9 @@ static const char *text_fault(const char *text, enum shape shape)
 		return "has a wildcard; each workload must be named in full";
 	if (!text_is_clean(text, length))
 		return "has a control character";
-	if (length > (shape == SHAPE_NAME ? WORKLOAD_NAME_MAX : PATH_MAX - 1))
+	if (length > (shape == SHAPE_NAME    ? WORKLOAD_NAME_MAX
+		      : shape == SHAPE_LABEL ? RELEASE_LABEL_MAX
+					     : PATH_MAX - 1))
 		return "is too long";
 	if (shape != SHAPE_TEXT && (text[0] == ' ' || text[length - 1] == ' '))
 		return "starts or ends with a space";
@@ -51,6 +59,8 @@ static const char *text_fault(const char *text, enum shape shape)
 		return "must be a name, not a path";
 	if (shape == SHAPE_PATH && text[0] != '/')
 		return "must start with /";
+	if (shape == SHAPE_VARIABLE && strpbrk(text, "=$ "))
+		return "must be a variable's bare name, such as APP_VERSION";
 	return NULL;
 }
 
@@ -66,29 +76,43 @@ static int read_text(struct allowlist_entry *entry, const struct text_key *key, 
 	return *text_member(entry, key) ? 0 : error_set(error, -ENOMEM, "out of memory");
 }
 
-static int read_uid(struct allowlist_entry *entry, const json_t *value, struct error *error)
+static int read_continuous(struct allowlist_entry *entry, const json_t *value, struct error *error)
 {
-	json_int_t uid = json_integer_value(value);
-
-	if (!json_is_integer(value) || uid < 0 || uid >= UINT32_MAX)
-		return error_set(error, -EINVAL, "\"uid\" must be a whole number from 0 to %u",
-				 UINT32_MAX - 1);
-	entry->has_uid = true;
-	entry->uid = uid;
+	if (json_is_false(value))
+		return 0;
+	entry->hz = CONTINUOUS_HZ;
+	entry->axes = AXIS_BIT(AXIS_CPU);
+	if (json_is_true(value))
+		return 0;
+	if (!json_is_object(value))
+		return error_set(
+			error, -EINVAL,
+			"\"continuous\" must be true, false or an object such as {\"hz\": 19, \"axes\": [\"cpu\"]}");
+	if (json_text_check_keys(value, (const char *[]){ "hz", "axes", NULL }, error) < 0 ||
+	    json_text_whole(value, "hz", 1, CAPTURE_HZ_MAX, &entry->hz, error) < 0 ||
+	    json_text_choices(value, "axes", axis_names, AXIS_COUNT, &entry->axes, error) < 0)
+		return error_set(error, -EINVAL, "continuous: %s", error->text);
 	return 0;
 }
 
-static int read_member(struct allowlist_entry *entry, const char *key, const json_t *value,
-		       struct error *error)
+static int read_member(struct allowlist_entry *entry, const json_t *object, const char *key,
+		       const json_t *value, struct error *error)
 {
+	entry->has_uid |= equals(key, "uid");
 	if (equals(key, "uid"))
-		return read_uid(entry, value, error);
+		return json_text_whole(object, key, 0, UINT32_MAX - 1, &entry->uid, error);
+	if (equals(key, "capture_on_deploy"))
+		return json_text_bool(object, key, &entry->captures_on_deploy, error);
+	if (equals(key, "continuous"))
+		return read_continuous(entry, value, error);
 	for (size_t i = 0; i < ARRAY_SIZE(text_keys); i++)
 		if (equals(key, text_keys[i].name))
 			return read_text(entry, &text_keys[i], value, error);
 	return error_set(
 		error, -EINVAL,
-		"unknown key \"%.64s\"; an entry has workload, namespace, exe, uid, cgroup and cmdline", key);
+		"unknown key \"%.64s\"; an entry has workload, namespace, exe, uid, cgroup and cmdline, and for "
+		"continuous mode continuous, capture_on_deploy, env, version_file and version_env",
+		key);
 }
 
 static int read_entry(struct allowlist *list, json_t *object, struct error *error)
@@ -107,11 +131,13 @@ static int read_entry(struct allowlist *list, json_t *object, struct error *erro
 	struct allowlist_entry *entry = &list->entries.items[list->entries.count - 1];
 
 	json_object_foreach(object, key, value) {
-		int result = read_member(entry, key, value, error);
+		int result = read_member(entry, object, key, value, error);
 
 		if (result < 0)
 			return result;
 	}
+	if (entry->version_file && entry->version_env)
+		return error_set(error, -EINVAL, "give \"version_file\" or \"version_env\", not both");
 	return entry->workload ? 0 : error_set(error, -EINVAL, "\"workload\" is missing");
 }
 
@@ -148,29 +174,12 @@ static int read_targets(struct allowlist *list, json_t *root, struct error *erro
 
 static int parse(const struct buffer *file, struct allowlist *list, struct error *error)
 {
-	const char *text = (const char *)file->items;
-	json_error_t fault;
+	auto_json json_t *root = NULL;
+	int result = json_text_parse(file, &root, error);
 
-	if (strlen(text) != file->count)
-		return error_set(error, -EINVAL, "has NUL bytes, as UTF-16 does; save it as UTF-8");
-	if (starts_with(text, UTF8_BOM))
-		text += strlen(UTF8_BOM);
-	if (!text[strspn(text, " \t\r\n")])
+	if (result == -ENODATA)
 		return error_set(error, -EINVAL, "the file is empty; name at least one workload");
-
-	auto_release(json_decrefp) json_t *root =
-		json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-
-	if (root)
-		return read_targets(list, root, error);
-
-	/* The caller of ptop chooses the path, so a file that is no list is never quoted. */
-	char *quotation = strstr(fault.text, " near '");
-
-	if (quotation && json_error_code(&fault) != json_error_duplicate_key)
-		*quotation = '\0';
-	return error_set(error, -EINVAL, "line %d, column %d: not valid JSON: %s", fault.line, fault.column,
-			 fault.text);
+	return result ?: read_targets(list, root, error);
 }
 
 int allowlist_read(int fd, const char *path, struct allowlist **ret, struct error *error)

@@ -6,6 +6,8 @@
 
 #define ALLOWLIST_DEFAULT_PATH "/etc/witness/targets.json"
 #define WORKLOAD_NAME_MAX 255
+#define RELEASE_LABEL_MAX 100 /* a version or an environment */
+#define CAPTURE_HZ_MAX 1000
 
 /* A process matches when it has the name and every pin that is set. Unset pins are NULL. */
 struct allowlist_entry {
@@ -16,7 +18,18 @@ struct allowlist_entry {
 	char *cmdline;	 /* text that its arguments, joined by spaces, contain */
 	bool has_uid;
 	uid_t uid; /* its effective uid */
+
+	/* The rest is for continuous mode. */
+	uint32_t hz, axes; /* both are 0 unless it is to be profiled all the time */
+	bool captures_on_deploy;
+	char *env;
+	char *version_file, *version_env; /* a path in its root, or a variable in its environment */
 };
+
+static inline bool allowlist_entry_is_watched(const struct allowlist_entry *entry)
+{
+	return entry->axes || entry->captures_on_deploy;
+}
 
 /* Several entries may share a workload name. */
 struct allowlist {

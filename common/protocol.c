@@ -1,5 +1,15 @@
 #include "common/protocol.h"
 
+#include <stdio.h>
+
+bool watch_request_has(const struct watch_request *request, const char *workload)
+{
+	char name[WORKLOAD_NAME_MAX + sizeof("//")];
+
+	snprintf(name, sizeof(name), "/%s/", workload);
+	return !strchr(workload, '/') && strstr(request->names, name);
+}
+
 static void capture_fields(struct wire *wire, struct capture_request *request)
 {
 	wire_u32(wire, &request->target_kind, TARGET_KIND_COUNT - 1);
@@ -21,6 +31,29 @@ static void target_fields(struct wire *wire, struct target_report *target)
 	wire_text(wire, target->workload, sizeof(target->workload));
 	wire_text(wire, target->executable, sizeof(target->executable));
 	wire_text(wire, target->matched_by, sizeof(target->matched_by));
+}
+
+static void watch_fields(struct wire *wire, struct watch_request *request)
+{
+	capture_fields(wire, &request->capture);
+	wire_bool(wire, &request->is_sampling);
+	wire_string(wire, request->names, sizeof(request->names));
+}
+
+void protocol_replica_fields(struct wire *wire, struct replica_report *replica)
+{
+	target_fields(wire, &replica->target);
+	wire_u32(wire, &replica->live_pid, INT32_MAX);
+	wire_u64(wire, &replica->start_unix_ns);
+	wire_u64(wire, &replica->duration_ns);
+	wire_bool(wire, &replica->captures_on_deploy);
+	wire_text(wire, replica->env, sizeof(replica->env));
+	wire_text(wire, replica->version, sizeof(replica->version));
+	wire_text(wire, replica->build_id, sizeof(replica->build_id));
+	wire_text(wire, replica->container_id, sizeof(replica->container_id));
+	wire_text(wire, replica->namespace, sizeof(replica->namespace));
+	wire_text(wire, replica->pod, sizeof(replica->pod));
+	wire_text(wire, replica->pod_uid, sizeof(replica->pod_uid));
 }
 
 static void part_fields(struct wire *wire, struct part_report *part)
@@ -95,6 +128,10 @@ static void frame_fields(struct wire *wire, uint32_t type, void *body)
 		return protocol_axis_fields(wire, body);
 	case FRAME_GAUGES:
 		return gauge_fields(wire, body);
+	case FRAME_WATCH:
+		return watch_fields(wire, body);
+	case FRAME_REPLICA:
+		return protocol_replica_fields(wire, body);
 	case FRAME_END:
 		return window_fields(wire, body);
 	}

@@ -5,6 +5,7 @@
  *   CAPTURE  ->  TARGET  STARTED  PROGRESS*  PROBE*  GAUGES  (PROFILE* AXIS)*  END, then exit 0
  *   CHECK    ->  (CHECKED | PROBE)*  END, then exit 0
  *   FIND     ->  TARGET?  END, then exit 0
+ *   WATCH    ->  WATCHING  STARTED  ((REPLICA (PROFILE* AXIS)*)*  WORN?  END)*, then exit 0 once stopped
  *
  * NOTE may come at any point after TARGET, and FAILED in place of any reply. witness may send STOP once,
  * to close the window early. Only END followed by exit status 0 is success.
@@ -27,7 +28,6 @@
 #define PROTOCOL_WRITE_SEC 10
 
 #define MILLION 1000000
-#define CAPTURE_HZ_MAX 1000
 #define CAPTURE_WARMUP_SEC_MAX 3600
 #define CAPTURE_DURATION_SEC_MAX 86400
 
@@ -47,6 +47,10 @@ enum frame_type {
 	FRAME_CHECKED,
 	FRAME_GAUGES,
 	FRAME_FIND, /* a capture_request, of which only the target counts */
+	FRAME_WATCH,
+	FRAME_WATCHING, /* the probes work, so whatever goes wrong later may be some target's doing */
+	FRAME_REPLICA,
+	FRAME_WORN, /* ptop holds what it no longer needs, and should be replaced */
 	FRAME_TYPE_COUNT,
 };
 
@@ -69,6 +73,17 @@ struct capture_request {
 	uint32_t hz;
 	uint32_t axes;	     /* a bit for each enum axis */
 	uint32_t budget_ppm; /* of the target's CPU time, or of one core when it uses less */
+};
+
+#define WATCH_NAMES_SIZE (16 * KIB)
+#define WATCH_REPLICAS_MAX 1024
+
+/* Asks for one window after another, of the entries that opt in with these names, this rate and these axes.
+ */
+struct watch_request {
+	struct capture_request capture; /* its duration is a window's, and its target and warmup are unused */
+	bool is_sampling;		/* otherwise replicas are only reported, with no axes */
+	char names[WATCH_NAMES_SIZE];	/* each has a / before and after it */
 };
 
 struct target_report {
@@ -114,6 +129,17 @@ struct window_report {
 	uint64_t start_unix_ns, duration_ns;
 };
 
+/* A process that matches an entry, with its forks. Texts are empty when they are not known. */
+struct replica_report {
+	struct target_report target;	     /* as it was found */
+	uint32_t live_pid;		     /* one of its processes, or 0 once all have gone */
+	uint64_t start_unix_ns, duration_ns; /* the part of the window that it was followed for */
+	bool captures_on_deploy;
+	char env[RELEASE_LABEL_MAX + 1], version[RELEASE_LABEL_MAX + 1];
+	char build_id[129]; /* of its executable; for one without, its time of change and its size */
+	char container_id[65], namespace[64], pod[254], pod_uid[64];
+};
+
 /* Summed over the target's processes. */
 struct gauge_reading {
 	uint64_t rss_bytes, threads, descriptors;
@@ -129,7 +155,9 @@ struct gauge_report {
 
 union frame {
 	struct capture_request capture;
+	struct watch_request watch;
 	struct target_report target;
+	struct replica_report replica;
 	struct part_report part; /* PROBE and CHECKED */
 	uint64_t samples_so_far; /* PROGRESS */
 	struct error message;	 /* NOTE and FAILED */
@@ -139,8 +167,11 @@ union frame {
 	struct window_report end;
 };
 
-/* The fields of an axis_report, for the other protocol that carries one. */
+bool watch_request_has(const struct watch_request *request, const char *workload);
+
+/* For the other protocol that carries these. */
 void protocol_axis_fields(struct wire *wire, struct axis_report *axis);
+void protocol_replica_fields(struct wire *wire, struct replica_report *replica);
 
 /* `body` points at the member of union frame that the type uses. Errors are those of wire.h. */
 int protocol_send(int socket, enum frame_type type, const void *body);

@@ -19,6 +19,7 @@ static void ring_fields(struct wire *wire, struct ring_settings *ring)
 {
 	wire_u32(wire, &ring->axes, AXIS_ALL);
 	wire_u64(wire, &ring->period_ns);
+	wire_bool(wire, &ring->has_replicas);
 }
 
 static void change_fields(struct wire *wire, struct space_change *change)
@@ -31,6 +32,7 @@ static void change_fields(struct wire *wire, struct space_change *change)
 	wire_u64(wire, &change->start);
 	wire_u64(wire, &change->end);
 	wire_u64(wire, &change->file_offset);
+	wire_u32(wire, &change->replica, INT32_MAX);
 }
 
 static void path_fields(struct wire *wire, struct file_path *file)
@@ -43,6 +45,12 @@ static void totals_fields(struct wire *wire, struct window_totals *totals)
 {
 	wire_u64(wire, &totals->start_unix_ns);
 	wire_u64(wire, &totals->duration_ns);
+}
+
+static void replica_fields(struct wire *wire, struct numbered_replica *replica)
+{
+	wire_u32(wire, &replica->number, INT32_MAX);
+	protocol_replica_fields(wire, &replica->report);
 }
 
 static void allocator_fields(struct wire *wire, struct allocator *allocator)
@@ -111,6 +119,8 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 		return recipe_fields(wire, body);
 	case CHANNEL_AXIS:
 		return protocol_axis_fields(wire, body);
+	case CHANNEL_REPLICA:
+		return replica_fields(wire, body);
 	case CHANNEL_FINISH:
 		return totals_fields(wire, body);
 	case CHANNEL_FAILED:

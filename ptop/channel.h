@@ -22,9 +22,10 @@ enum channel_type {
 	CHANNEL_NO_MEMORY,
 	CHANNEL_LENT, /* answers BORROW in the same way */
 	CHANNEL_NOT_LENT,
-	CHANNEL_WINDOW_OPENS, /* answer READY */
-	CHANNEL_WINDOW_CLOSES,
-	CHANNEL_FINISH,
+	CHANNEL_WINDOW_OPENS,  /* answer READY */
+	CHANNEL_WINDOW_CLOSES, /* the last one does */
+	CHANNEL_REPLICA,       /* one that the next FINISH is to send; any other is forgotten then */
+	CHANNEL_FINISH,	       /* send the window; then exit if it was the last, else answer READY */
 	/* To the monitor. */
 	CHANNEL_READY, /* the sandbox is up */
 	CHANNEL_SYNC,
@@ -55,6 +56,7 @@ struct space_change {
 	uint64_t time_ns;
 	uint32_t kind, pid, parent, file;
 	uint64_t start, end, file_offset;
+	uint32_t replica; /* the one that the process belongs to */
 };
 
 struct file_path {
@@ -65,10 +67,16 @@ struct file_path {
 struct ring_settings {
 	uint32_t axes;
 	uint64_t period_ns; /* of the CPU timer */
+	bool has_replicas;  /* otherwise all is replica 0, and is sent without a word about it */
 };
 
 struct window_totals {
 	uint64_t start_unix_ns, duration_ns;
+};
+
+struct numbered_replica {
+	uint32_t number;
+	struct replica_report report;
 };
 
 /* The axes of which a runtime may keep its own records. */
@@ -113,6 +121,7 @@ union channel_message {
 	struct process_name borrow;
 	struct recipe_order recipe;
 	struct axis_report axis;
+	struct numbered_replica replica;
 	struct window_totals finish;
 	struct error failure;
 };

@@ -1,4 +1,5 @@
-/* ptop, the collector. witness runs it once for each capture; see docs/security.md. */
+/* ptop, the collector. witness runs it once for each capture, and for long in continuous mode; see
+ * docs/security.md. */
 #include <stdio.h>
 
 #include "ptop/monitor/capture.h"
@@ -6,6 +7,7 @@
 #include "ptop/monitor/privilege.h"
 #include "ptop/monitor/selfcheck.h"
 #include "ptop/monitor/startup.h"
+#include "ptop/monitor/watch.h"
 #include "ptop/worker/worker.h"
 
 #define EXIT_USAGE 2
@@ -20,7 +22,8 @@ static int serve(struct child *worker, struct error *error)
 	if (type < 0)
 		return type;
 	type = protocol_receive(PROTOCOL_FD,
-				WIRE_BIT(FRAME_CAPTURE) | WIRE_BIT(FRAME_CHECK) | WIRE_BIT(FRAME_FIND),
+				WIRE_BIT(FRAME_CAPTURE) | WIRE_BIT(FRAME_CHECK) | WIRE_BIT(FRAME_FIND) |
+					WIRE_BIT(FRAME_WATCH),
 				&request);
 	if (type == -EPROTONOSUPPORT)
 		return error_set(error, type,
@@ -31,6 +34,8 @@ static int serve(struct child *worker, struct error *error)
 		return selfcheck_run(worker, error);
 	if (type == FRAME_FIND)
 		return find_run(&request.capture, error);
+	if (type == FRAME_WATCH)
+		return watch_run(&request.watch, worker, error);
 	return capture_run(&request.capture, worker, error);
 }
 

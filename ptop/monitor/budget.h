@@ -16,8 +16,8 @@
 struct budget {
 	_Atomic double pool;		    /* what is left for the lanes */
 	_Atomic double demands[LANE_COUNT]; /* what each would spend if it were never thinned */
-	uint64_t horizon_ns; /* over which a lane makes up for spending too much or too little */
-	uint64_t end_ns;     /* when the window is due to close */
+	uint64_t horizon_ns;	 /* over which a lane makes up for spending too much or too little */
+	_Atomic uint64_t end_ns; /* when the window is due to close */
 	sem_t stop;
 };
 

@@ -100,12 +100,13 @@ int child_send(struct child *child, enum channel_type type, const void *body, in
 }
 
 int child_give_ring(struct child *child, int ring_fd, const struct capture_request *request,
-		    struct error *error)
+		    bool has_replicas, struct error *error)
 {
 	union channel_message ready;
-	int result = child_send(child, CHANNEL_RING,
-				&(struct ring_settings){ request->axes, NS_PER_SEC / request->hz }, ring_fd,
-				error);
+	int result =
+		child_send(child, CHANNEL_RING,
+			   &(struct ring_settings){ request->axes, NS_PER_SEC / request->hz, has_replicas },
+			   ring_fd, error);
 
 	return result < 0 ? result : child_receive(child, WIRE_BIT(CHANNEL_READY), false, &ready, error);
 }

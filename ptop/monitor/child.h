@@ -19,7 +19,7 @@ int child_start(struct child *child, int (*body)(int socket, struct error *error
 
 /* Hands over the sample ring, and waits until the sandbox is up. */
 int child_give_ring(struct child *child, int ring_fd, const struct capture_request *request,
-		    struct error *error);
+		    bool has_replicas, struct error *error);
 
 /* These two turn the child's failure or death into the message. */
 int child_send(struct child *child, enum channel_type type, const void *body, int fd, struct error *error);

@@ -105,31 +105,31 @@ static void judge_inuse(const struct governor *governor, struct axis_report *rep
 			report, AXIS_UNAVAILABLE,
 			"following every allocation and free does not fit the budget, and --budget %.0f would do; a leak still shows in the fault axis and the RSS slope",
 			MIN(100, MAX(percent, ceil(200.0 * governor->request->budget_ppm / MILLION))));
-	if (shared->unfollowed_blocks || report->lost)
+	if (shared->unfollowed_blocks || shared->lost_samples[SOURCE_HEAP])
 		axis_degrade(report, AXIS_UNAVAILABLE,
 			     "some sampled blocks could not be followed until they were freed");
 }
 
-static void judge_lane(const struct lane *lane, uint64_t duration_ns, size_t forks,
+static void judge_lane(enum lane_id id, const struct lane_tally *lane, uint64_t duration_ns, size_t forks,
 		       struct axis_report *report)
 {
 	const char *why_low = NULL;
 
-	if (lane->was_interrupted || lane->id == LANE_SWEEP)
+	if (lane->was_interrupted || id == LANE_SWEEP)
 		report->coverage_ppm = MILLION * MIN(lane->covered_ns / duration_ns, 1);
-	if (lane->was_interrupted && !lane->draws &&
+	if (lane->was_interrupted && !lane->bursts &&
 	    report->coverage_ppm < MILLION * (1 - UNPROBED_SHARE_MAX))
 		axis_degrade(
 			report, AXIS_PARTIAL,
 			"the window closed after the budget ran out and before the first burst; capture for longer or raise --budget");
-	if (lane->id == LANE_HEAP && lane->covered_ns > duration_ns / 2.0 &&
+	if (id == LANE_HEAP && lane->covered_ns > duration_ns / 2.0 &&
 	    forks * UNPROBED_START_NS > UNPROBED_SHARE_MAX * duration_ns)
 		axis_degrade(
 			report, AXIS_PARTIAL,
 			"the target starts many processes, and each runs for a moment before its allocator is probed");
-	if (lane->crowded_draws > lane->draws / 4)
+	if (lane->crowded_bursts > lane->bursts / 4)
 		why_low = "the target had to share its CPU during bursts";
-	if (lane->stretched_draws > lane->draws / 4)
+	if (lane->stretched_bursts > lane->bursts / 4)
 		why_low = "calls come many times as fast as a probe can take them";
 	/* Shares still hold, so the axis stays complete. */
 	if (why_low && report->state == AXIS_COMPLETE)
@@ -144,8 +144,8 @@ struct axis_report coverage_of_axis(const struct governor *governor, enum axis a
 
 	for (int source = 0; source < SOURCE_COUNT; source++) {
 		if (origins[axis].sources >> source & 1) {
-			report.samples += governor->probes->shared->taken_samples[source];
-			report.lost += governor->probes->shared->lost_samples[source];
+			report.samples += governor->tally.taken[source];
+			report.lost += governor->tally.lost[source];
 		}
 	}
 	judge_probes(governor, &report);
@@ -157,6 +157,6 @@ struct axis_report coverage_of_axis(const struct governor *governor, enum axis a
 			"%.1f%% of samples were lost because ptop fell behind; lower --hz or give it more CPU",
 			100.0 * report.lost / (report.samples + report.lost));
 	if (lane < LANE_COUNT && governor->lanes[lane].state)
-		judge_lane(&governor->lanes[lane], duration_ns, forks, &report);
+		judge_lane(lane, &governor->tally.lanes[lane], duration_ns, forks, &report);
 	return report;
 }

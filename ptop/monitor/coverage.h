@@ -1,4 +1,4 @@
-/* How far each probe and each axis can be believed, once the window has closed. */
+/* How far each probe and each axis can be believed, for the window that governor_turn() has ended. */
 #pragma once
 
 #include "ptop/monitor/governor.h"

@@ -2,13 +2,15 @@
 
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
+#include <stdio.h>
 #include <sys/sysmacros.h>
 
 #include "ptop/monitor/privilege.h"
 
 #define BUFFER_BYTES_PER_CPU (64 * KIB)
 
-/* The start of PERF_RECORD_MMAP2, and as far as `tid` of PERF_RECORD_COMM. Both end in their time. */
+/* The start of PERF_RECORD_MMAP2, and of PERF_RECORD_COMM with its name at `start`. Both end in their time.
+ */
 struct mmap_record {
 	struct perf_event_header header;
 	uint32_t pid, tid;
@@ -57,6 +59,7 @@ static enum bpf_perf_event_ret on_perf_record(void *context, int cpu, struct per
 		events->lost = true;
 	} else if (header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC)) {
 		event.kind = EVENT_EXEC_BEGAN;
+		snprintf(event.comm, sizeof(event.comm), "%s", (const char *)&record->start);
 		keep(events, &event);
 	} else if (header->type == PERF_RECORD_MMAP2) {
 		event.kind = EVENT_MAPPED;

@@ -21,6 +21,7 @@ struct event {
 	pid_t pid;
 	struct member_record member;
 	struct process_mapping mapping; /* its path is relative to the process's own root */
+	char comm[COMM_SIZE];		/* of the program that an exec begins */
 };
 
 #define EVENTS_FD_COUNT 2

@@ -92,6 +92,7 @@ static int open_by_path(const struct view *view, const struct process_mapping *m
 static int open_mapped(struct files *files, const struct mapping_owner *owner,
 		       const struct process_mapping *mapping)
 {
+	without_capabilities(view_withheld_capabilities(&files->views.items[owner->view]));
 	struct inode_search search = { owner->thread_fd, -ENOENT, mapping->inode };
 
 	if (owner->thread_fd >= 0)

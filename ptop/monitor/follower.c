@@ -27,6 +27,8 @@ void follower_free(struct follower *follower)
 	files_free(&follower->files);
 	intern_free(&follower->pids);
 	vec_free(&follower->processes);
+	vec_free(&follower->families);
+	vec_free(&follower->strangers);
 	vec_for_each(event, &follower->held)
 		free((char *)event->mapping.path);
 	vec_free(&follower->held);
@@ -37,36 +39,69 @@ static int out_of_memory(struct follower *follower)
 	return error_set(follower->error, -ENOMEM, "out of memory");
 }
 
-static struct followed *find_member(const struct follower *follower, pid_t pid)
+struct followed *follower_find(const struct follower *follower, pid_t pid)
 {
 	int id = intern_find(&follower->pids, &pid, sizeof(pid));
 
 	return id >= 0 && follower->processes.items[id].is_member ? &follower->processes.items[id] : NULL;
 }
 
-static int add_member(struct follower *follower, pid_t pid, uint32_t view)
+static pid_t pid_at(const struct follower *follower, size_t id)
 {
+	return *(const pid_t *)intern_key(&follower->pids, id);
+}
+
+pid_t follower_eldest(const struct follower *follower, uint32_t replica)
+{
+	for (size_t id = 0; id < follower->processes.count; id++)
+		if (follower->processes.items[id].is_member &&
+		    follower->processes.items[id].replica == replica)
+			return pid_at(follower, id);
+	return 0;
+}
+
+static void leave(struct follower *follower, struct followed *member)
+{
+	struct family *family = &follower->families.items[member->replica];
+
+	member->is_member = false;
+	*family = (struct family){ family->members - 1, clock_ns(CLOCK_MONOTONIC) };
+}
+
+static int add_member(struct follower *follower, pid_t pid, uint32_t view, uint32_t replica)
+{
+	struct followed *earlier = follower_find(follower, pid);
+
+	if (earlier)
+		leave(follower, earlier);
+
 	int id = vec_reserve(&follower->processes, 1) ?: intern_add(&follower->pids, &pid, sizeof(pid));
 
 	if (id < 0)
 		return out_of_memory(follower);
 	follower->processes.count = intern_count(&follower->pids);
-	follower->processes.items[id] = (struct followed){ .is_member = true, .view = view };
+	follower->processes.items[id] =
+		(struct followed){ .is_member = true, .view = view, .replica = replica };
+	follower->families.items[replica].members++;
 	return 0;
 }
 
+/* The process is a member, or has just been one. */
 static int tell(struct follower *follower, const struct space_change *change)
 {
-	struct followed *member = find_member(follower, change->pid);
+	struct followed *member =
+		&follower->processes.items[intern_find(&follower->pids, &change->pid, sizeof(change->pid))];
+	struct space_change told = *change;
 
-	if (member && (change->kind == SPACE_CLEARED || change->kind == SPACE_FORKED)) {
+	if (member->is_member && (change->kind == SPACE_CLEARED || change->kind == SPACE_FORKED)) {
 		const struct followed *parent =
-			change->kind == SPACE_FORKED ? find_member(follower, change->parent) : NULL;
+			change->kind == SPACE_FORKED ? follower_find(follower, change->parent) : NULL;
 
 		member->born_ns = change->time_ns;
 		member->was_lent = parent && parent->was_lent;
 	}
-	return child_send(follower->files.worker, CHANNEL_CHANGE, change, -1, follower->error);
+	told.replica = member->replica;
+	return child_send(follower->files.worker, CHANNEL_CHANGE, &told, -1, follower->error);
 }
 
 static int tell_cleared(struct follower *follower, pid_t pid, uint64_t time_ns)
@@ -110,45 +145,62 @@ static int scan_member(struct follower *follower, pid_t pid, uint64_t time_ns)
 	auto_close int thread_fd = open_member(follower, pid);
 	int view = thread_fd < 0 ? thread_fd : files_add_view(&follower->files, thread_fd);
 	struct scan scan = { follower, { thread_fd, view }, { .time_ns = time_ns, .pid = pid } };
+	struct member member;
 	struct stat program;
 
-	if (view < 0 || process_executable(thread_fd, scan.program, &program) < 0)
+	if (view < 0 || process_executable(thread_fd, scan.program, &program) < 0 ||
+	    !probes_find_member(follower->probes, pid, &member))
 		return 0;
-	return add_member(follower, pid, view) ?: tell_cleared(follower, pid, time_ns) ?:
+	return add_member(follower, pid, view, member.lineage.replica) ?: tell_cleared(follower, pid, time_ns) ?:
 			process_each_code_mapping(thread_fd, tell_scanned_mapping, &scan);
 }
 
-/* Returns whether it is a new member. The window is not open yet, so a mistake can still be undone. */
-static int enlist(struct follower *follower, const struct process_summary *process, bool counted)
+static int catch_up_now(struct follower *follower)
 {
-	int result = probes_add_member(follower->probes, process->pid, counted);
+	uint64_t known_until_ns = 0;
 
-	if (result == -EEXIST)
-		return 0;
-	if (result < 0)
+	return follower_catch_up(follower, &known_until_ns);
+}
+
+/* Returns whether it is a new member. It is not counted yet, so a mistake can still be undone. */
+static int enlist(struct follower *follower, const struct process_summary *process,
+		  const struct lineage *lineage)
+{
+	int result = probes_add_member(follower->probes, process->pid, lineage);
+	bool is_ours = result == 0;
+
+	if (result < 0 && result != -EEXIST)
 		return error_set(follower->error, result, "cannot follow more than %d processes: %s",
 				 MEMBERS_MAX, strerror(-result));
+	/* Its events from before now must not be taken for news. */
+	if ((result = catch_up_now(follower)) < 0)
+		return result;
+	if (follower_find(follower, process->pid))
+		return 0;
 
 	/* It may have exited, or run exec, before the probes knew of it. */
 	auto_close int process_fd = process_reopen(process);
 
 	result = process_fd < 0 ? 0 : scan_member(follower, process->pid, 0);
-	if (result < 0 || find_member(follower, process->pid))
+	if (result < 0 || follower_find(follower, process->pid))
 		return result ?: 1;
-	probes_remove_member(follower->probes, process->pid);
+	if (is_ours)
+		probes_remove_member(follower->probes, process->pid);
 	return 0;
 }
 
 static int enlist_forks(struct follower *follower)
 {
 	auto_release(process_table_free) struct process_table table = {};
+	struct member parent;
 	int count = 0;
 
 	if (process_list(&table) < 0)
 		return out_of_memory(follower);
 	vec_for_each(process, &table.all) {
-		int added = process->is_plain_fork && probes_is_member(follower->probes, process->parent)
-				    ? enlist(follower, process, true)
+		int added = process->is_plain_fork && !follower_find(follower, process->pid) &&
+					    probes_find_member(follower->probes, process->parent, &parent)
+				    ? enlist(follower, process, &parent.lineage)
 				    : 0;
 
 		if (added < 0)
@@ -158,24 +210,55 @@ static int enlist_forks(struct follower *follower)
 	return count;
 }
 
-int follower_enlist(struct follower *follower, const struct target *target)
+/* Undoes an enlisting. The forks of a new replica go too, so that they can be found on their own. */
+static int dismiss(struct follower *follower, const struct target *target, uint32_t replica, bool is_new)
 {
-	bool is_running = target->kind != TARGET_COMMAND;
-	int count = 0, added = 0;
+	int result = catch_up_now(follower);
 
-	vec_for_each(process, &target->processes) {
-		added = enlist(follower, process, is_running);
-		if (added < 0)
-			return added;
-		count += added;
+	for (size_t id = 0; result == 0 && id < follower->processes.count; id++) {
+		struct followed *member = &follower->processes.items[id];
+		pid_t pid = pid_at(follower, id);
+
+		if (!member->is_member || member->replica != replica ||
+		    !(is_new || pid == target->first.summary.pid))
+			continue;
+		probes_remove_member(follower->probes, pid);
+		leave(follower, member);
+		result = tell_cleared(follower, pid, 0);
 	}
-	for (int pass = 0; is_running && pass < ENLIST_PASSES_MAX; pass++) {
+	return result;
+}
+
+int follower_enlist(struct follower *follower, const struct target *target, uint32_t replica)
+{
+	const struct stat *program = &target->first.executable_stat;
+	struct lineage lineage = { replica, target->exec_policy, program->st_ino, program->st_size };
+	bool is_new = replica == follower->families.count;
+
+	if (is_new && vec_push(&follower->families, (struct family){}) < 0)
+		return out_of_memory(follower);
+	vec_for_each(process, &target->processes)
+		if (enlist(follower, process, &lineage) < 0)
+			return -EIO;
+
+	int result = target_recheck(target, follower->error);
+
+	return result < 0 && dismiss(follower, target, replica, is_new) < 0 ? -EIO : result;
+}
+
+int follower_settle(struct follower *follower)
+{
+	int added = 1;
+
+	for (int pass = 0; added > 0 && pass < ENLIST_PASSES_MAX; pass++)
 		added = enlist_forks(follower);
-		if (added <= 0)
-			break;
-		count += added;
+	/* A fork of one that is not counted yet is not counted either. */
+	for (bool has_changed = added >= 0; has_changed;) {
+		has_changed = false;
+		probes_for_each_member(pid, follower->probes)
+			has_changed |= probes_count_member(follower->probes, pid);
 	}
-	return added < 0 ? added : target_recheck(target, follower->error) ?: count;
+	return MIN(added, 0);
 }
 
 static int handle_mapping(struct follower *follower, struct followed *member, const struct event *event)
@@ -223,21 +306,31 @@ static int settle_exec(struct follower *follower, struct followed *member, pid_t
 	return result;
 }
 
+/* One that is left out for want of memory is found by a later search. */
+static void note_stranger(struct follower *follower, const struct event *event)
+{
+	struct stranger stranger = { event->pid };
+
+	memcpy(stranger.comm, event->comm, sizeof(stranger.comm));
+	if (follower->wants_strangers && stranger.pid > 0)
+		(void)vec_push(&follower->strangers, stranger);
+}
+
 static int handle_member_record(struct follower *follower, const struct member_record *record)
 {
 	struct followed *member =
-		find_member(follower, record->event == MEMBER_FORKED ? record->parent : record->pid);
+		follower_find(follower, record->event == MEMBER_FORKED ? record->parent : record->pid);
 
 	if (!member)
 		return 0;
 	follower->forks += record->event == MEMBER_FORKED;
 	if (record->event == MEMBER_FORKED)
-		return add_member(follower, record->pid, member->view)
+		return add_member(follower, record->pid, member->view, member->replica)
 			       ?: tell(follower, &(struct space_change){ record->time_ns, SPACE_FORKED,
 									 record->pid, record->parent });
 	if (record->event == MEMBER_STAYED_AT_EXEC)
 		return settle_exec(follower, member, record->pid);
-	member->is_member = false;
+	leave(follower, member);
 	follower->last_departure = record->event;
 	follower->some_left_at_exec |= record->event == MEMBER_LEFT_AT_EXEC;
 	return settle_exec(follower, member, record->pid)
@@ -247,10 +340,12 @@ static int handle_member_record(struct follower *follower, const struct member_r
 static int handle_event(void *context, const struct event *event)
 {
 	struct follower *follower = context;
-	struct followed *member = find_member(follower, event->pid);
+	struct followed *member = follower_find(follower, event->pid);
 
 	if (event->kind == EVENT_MEMBER)
 		return handle_member_record(follower, &event->member);
+	if (event->kind == EVENT_EXEC_BEGAN)
+		note_stranger(follower, event);
 	if (!member)
 		return 0;
 	if (event->kind == EVENT_MAPPED)
@@ -265,13 +360,12 @@ static int start_afresh(struct follower *follower, uint64_t time_ns)
 	int result = 0;
 
 	for (size_t id = 0; result == 0 && id < follower->processes.count; id++) {
-		struct member_record gone = { time_ns, MEMBER_EXITED,
-					      *(const pid_t *)intern_key(&follower->pids, id) };
+		struct member_record gone = { time_ns, MEMBER_EXITED, pid_at(follower, id) };
 
 		result = handle_member_record(follower, &gone);
 	}
 	probes_for_each_member(pid, follower->probes)
-		if (result == 0 && !find_member(follower, pid))
+		if (result == 0 && !follower_find(follower, pid))
 			result = scan_member(follower, pid, time_ns);
 	return result;
 }
@@ -296,7 +390,7 @@ static int lend(struct follower *follower, pid_t pid, const uint64_t *born_ns, e
 	auto_close int memory_fd = thread_fd < 0 ? thread_fd : process_open_memory(thread_fd);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = follower_catch_up(follower, &now_ns);
-	struct followed *followed = find_member(follower, pid);
+	struct followed *followed = follower_find(follower, pid);
 	struct memory_answer answer = { pid, -MIN(memory_fd, 0) };
 	struct member member;
 
@@ -328,7 +422,7 @@ int follower_set_recipe(struct follower *follower, const struct recipe_order *or
 
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = follower_catch_up(follower, &now_ns);
-	const struct followed *followed = find_member(follower, order->process.pid);
+	const struct followed *followed = follower_find(follower, order->process.pid);
 
 	if (result == 0 && followed && followed->was_lent && followed->born_ns == order->process.born_ns)
 		probes_set_recipe(follower->probes, order->process.pid, order->slot, &order->recipe);

@@ -9,8 +9,19 @@ struct followed {
 	bool in_exec;	    /* whether it may stay is not decided yet */
 	bool needs_program; /* its next mapping is the executable's */
 	bool was_lent; /* the worker has had its memory, or that of the process that it was forked from */
-	uint32_t view;
+	uint32_t view, replica;
 	uint64_t born_ns;
+};
+
+struct family {
+	uint32_t members;
+	uint64_t shrunk_ns; /* when the latest of them left */
+};
+
+/* Any process that has begun a new program. */
+struct stranger {
+	pid_t pid;
+	char comm[COMM_SIZE];
 };
 
 struct follower {
@@ -19,6 +30,9 @@ struct follower {
 	struct files files;
 	struct intern pids;
 	vec_of(struct followed) processes;
+	vec_of(struct family) families;	   /* by replica */
+	vec_of(struct stranger) strangers; /* for whoever wants them to take away */
+	bool wants_strangers;
 	vec_of(struct event) held; /* mappings made in exec; each owns its path */
 	enum member_event last_departure;
 	bool some_left_at_exec;
@@ -31,8 +45,20 @@ int follower_start(struct follower *follower, struct probes *probes, struct chil
 		   struct error *error);
 void follower_free(struct follower *follower);
 
-/* Makes members of the target's processes and of their forks. Returns how many there are. */
-int follower_enlist(struct follower *follower, const struct target *target);
+/*
+ * Follows the target's processes as that replica, which is a new one if it is the count of `families`.
+ * Returns -ESRCH, and leaves the follower sound, if the first of them has gone since it was chosen.
+ */
+int follower_enlist(struct follower *follower, const struct target *target, uint32_t replica);
+
+/* Finds the forks of all that were enlisted, and has them all counted. A command is counted from its exec. */
+int follower_settle(struct follower *follower);
+
+/* NULL for one that is not a member. */
+struct followed *follower_find(const struct follower *follower, pid_t pid);
+
+/* The member of that replica which has been known the longest, or 0. */
+pid_t follower_eldest(const struct follower *follower, uint32_t replica);
 
 /* Passes on all that has happened, as events_drain() does. */
 int follower_catch_up(struct follower *follower, uint64_t *time_ns);

@@ -1,6 +1,7 @@
 #include "ptop/monitor/governor.h"
 
 #include <linux/perf_event.h>
+#include <stdatomic.h>
 
 /* No meter sees the timer's interrupt itself, or what a probe evicts from the target's caches. */
 #define TIMER_INTERRUPT_NS 5000
@@ -37,13 +38,17 @@ static int prepare_lane(struct governor *governor, struct lane *lane)
 	return kernel_lane_prepare(lane, &governor->kernel_lanes[lane->id]);
 }
 
-static void claim_open_sockets(struct probes *probes)
+static void claim_sockets(struct probes *probes, pid_t pid, struct bpf_link **link)
 {
-	struct bpf_link *link;
-	int result = probes_attach_iterator(probes, PROBE_OPEN_SOCKETS, probes_only_member(probes), &link);
+	int result = *link ? 0 : probes_attach_iterator(probes, PROBE_OPEN_SOCKETS, pid, link);
 
-	if (result == 0 && (result = probes_run_iterator(link)) < 0)
+	if (result == 0 && (result = probes_run_iterator(*link)) < 0)
 		probes_fail(probes, PROBE_OPEN_SOCKETS, "run", result);
+}
+
+void governor_claim_sockets(struct governor *governor)
+{
+	claim_sockets(governor->probes, 0, &governor->socket_finder);
 }
 
 void governor_prepare(struct governor *governor, struct probes *probes, const struct capture_request *request)
@@ -59,7 +64,7 @@ void governor_prepare(struct governor *governor, struct probes *probes, const st
 	sem_init(&governor->budget.stop, 0, 0);
 	counters_open(&governor->timers, probes, PROBE_CPU_CLOCK, PERF_COUNT_SW_CPU_CLOCK,
 		      NS_PER_SEC / request->hz);
-	claim_open_sockets(probes);
+	claim_sockets(probes, probes_only_member(probes), &(struct bpf_link *){ NULL });
 	for (size_t i = 0; i < LANE_COUNT; i++) {
 		struct lane *lane = &governor->lanes[lane_probes[i].id];
 
@@ -69,10 +74,20 @@ void governor_prepare(struct governor *governor, struct probes *probes, const st
 	}
 }
 
-/* The lanes account for their own threads. */
-static uint64_t own_cpu_ns(const struct governor *governor)
+static struct reckoning reckon(const struct governor *governor)
 {
-	return clock_ns(CLOCK_THREAD_CPUTIME_ID) + clock_ns(governor->worker_clock);
+	const struct probes_bpf__bss *shared = governor->probes->shared;
+	uint64_t ticks =
+		shared->taken_samples[SOURCE_CPU] + shared->lost_samples[SOURCE_CPU] + shared->foreign_ticks;
+	/* The lanes account for their own threads. */
+	uint64_t own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + clock_ns(governor->worker_clock);
+	struct reckoning now = { clock_ns(CLOCK_MONOTONIC), own_ns + shared->snapshot_cost_ns +
+								    shared->steady_cost_ns +
+								    ticks * TIMER_INTERRUPT_NS };
+
+	memcpy(now.taken, shared->taken_samples, sizeof(now.taken));
+	memcpy(now.lost, shared->lost_samples, sizeof(now.lost));
+	return now;
 }
 
 void governor_start(struct governor *governor, pid_t worker)
@@ -80,7 +95,6 @@ void governor_start(struct governor *governor, pid_t worker)
 	struct probes_bpf__bss *shared = governor->probes->shared;
 
 	clock_getcpuclockid(worker, &governor->worker_clock);
-	governor->own_cpu_at_start_ns = own_cpu_ns(governor);
 	governor->followed_blocks = shared->following_blocks;
 	governor->budget.end_ns = clock_ns(CLOCK_MONOTONIC) + governor->request->duration_ms * NS_PER_MS;
 	shared->snapshot_quota =
@@ -104,29 +118,49 @@ void governor_start(struct governor *governor, pid_t worker)
 		if (result != 0)
 			probes_fail(governor->probes, lane->probe, "get a thread", -result);
 	}
-	governor->started_ns = clock_ns(CLOCK_MONOTONIC);
+	governor->at_start = reckon(governor);
 	shared->window_open = true;
 }
 
 void governor_review(struct governor *governor)
 {
-	const struct probes_bpf__bss *shared = governor->probes->shared;
-	double elapsed_ns = clock_ns(CLOCK_MONOTONIC) - governor->started_ns;
+	const struct reckoning now = reckon(governor), *then = &governor->at_start;
+	double elapsed_ns = now.time_ns - then->time_ns,
+	       fixed_ns = now.fixed_ns - MIN(now.fixed_ns, then->fixed_ns);
 	double ticks_per_cpu =
 		governor->timers.fds.count ? elapsed_ns / NS_PER_SEC * governor->request->hz : 0;
-	uint64_t ticks =
-		shared->taken_samples[SOURCE_CPU] + shared->lost_samples[SOURCE_CPU] + shared->foreign_ticks;
-	uint64_t own_ns = own_cpu_ns(governor);
-	double fixed_ns = own_ns - MIN(own_ns, governor->own_cpu_at_start_ns) + shared->snapshot_cost_ns +
-			  shared->steady_cost_ns + ticks * TIMER_INTERRUPT_NS;
 
-	governor->cores = MAX(1, shared->taken_samples[SOURCE_CPU] / MAX(ticks_per_cpu, 1));
+	governor->cores = MAX(1, (now.taken[SOURCE_CPU] - then->taken[SOURCE_CPU]) / MAX(ticks_per_cpu, 1));
 	governor->budget.pool =
 		MAX(METERED_SHARE * governor->cores * budget_fraction(governor) - fixed_ns / elapsed_ns,
 		    POOL_FLOOR * governor->cores * budget_fraction(governor));
 	governor->overhead_ns = fixed_ns;
 	for (size_t id = 0; id < LANE_COUNT; id++)
 		governor->overhead_ns += governor->lanes[id].spent_ns;
+}
+
+void governor_turn(struct governor *governor)
+{
+	struct reckoning now = reckon(governor);
+
+	for (size_t source = 0; source < SOURCE_COUNT; source++) {
+		governor->tally.taken[source] = now.taken[source] - governor->at_start.taken[source];
+		governor->tally.lost[source] = now.lost[source] - governor->at_start.lost[source];
+	}
+	for (size_t id = 0; id < LANE_COUNT; id++) {
+		struct lane *lane = &governor->lanes[id];
+
+		governor->tally.lanes[id] =
+			(struct lane_tally){ atomic_exchange(&lane->covered_ns, 0),
+					     atomic_exchange(&lane->bursts, 0),
+					     atomic_exchange(&lane->stretched_bursts, 0),
+					     atomic_exchange(&lane->crowded_bursts, 0),
+					     atomic_exchange(&lane->was_interrupted, lane->is_bursting) };
+	}
+	governor->followed_blocks &=
+		!governor->probes->shared->window_open || governor->probes->shared->following_blocks;
+	governor->budget.end_ns = now.time_ns + governor->request->duration_ms * NS_PER_MS;
+	governor->at_start = now;
 }
 
 void governor_join(struct governor *governor)

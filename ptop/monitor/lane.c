@@ -151,6 +151,7 @@ static void open_gate(struct pace *pace, double weight, uint64_t start_ns, uint6
 	pace->gate->width_ns = width_ns;
 	pace->gate->delay_ns = pace->gate->was_crowded = 0;
 	pace->gate->draw = width_ns ? ++pace->lane->draws : 0;
+	pace->lane->bursts += width_ns > 0;
 	__atomic_store_n(&pace->gate->weight, weight * WEIGHT_ONE, __ATOMIC_RELEASE);
 }
 
@@ -172,6 +173,7 @@ static bool stay(struct pace *pace)
 	uint64_t pause_ns = FIRST_CHECK_NS;
 	bool running = true;
 
+	lane->is_bursting = false;
 	open_gate(pace, 1, 0, 0);
 	for (pace->accounted_ns = now_ns(); running && pace->fraction >= 0;) {
 		running = budget_sleep_until(lane->budget, pace->accounted_ns + pause_ns);
@@ -179,7 +181,7 @@ static bool stay(struct pace *pace)
 		struct spending spent = settle(pace, 1, 0, 1);
 		double span_ns = pace->seen_at_ns - pace->accounted_ns;
 
-		lane->covered_ns += span_ns;
+		lane->covered_ns += (uint64_t)span_ns;
 		pace->accounted_ns = pace->seen_at_ns;
 		learn_rate(pace, spent.gated / span_ns, span_ns);
 		lane->budget->demands[lane->id] = MAX(pace->rate, spent.total / span_ns);
@@ -194,7 +196,8 @@ static bool stay(struct pace *pace)
 		if (running)
 			pace->fraction = lane->control->on(lane, true);
 	}
-	lane->was_interrupted |= running;
+	if (running)
+		lane->was_interrupted = true;
 	pace->can_stay &= pace->fraction != -E2BIG;
 	settle(pace, SWITCHING_RIPPLE, turn_off(pace), 1);
 	return running && (pace->fraction >= 0 || pace->fraction == -E2BIG);
@@ -211,8 +214,8 @@ static bool wait_out_burst(struct pace *pace)
 
 		if (covered_ns >= gate->width_ns) {
 			pace->stretch = 1.05 + (double)gate->delay_ns / gate->width_ns;
-			pace->lane->stretched_draws += pace->stretch >= BURST_STRETCH_MAX;
-			pace->lane->crowded_draws += gate->was_crowded && pace->stretch >= CROWDED_STRETCH;
+			pace->lane->stretched_bursts += pace->stretch >= BURST_STRETCH_MAX;
+			pace->lane->crowded_bursts += gate->was_crowded && pace->stretch >= CROWDED_STRETCH;
 			return true;
 		}
 		span_ns = elapsed_ns * MIN(1.05 * gate->width_ns / MAX(covered_ns, 1), 2);
@@ -235,7 +238,7 @@ static bool burst(struct pace *pace)
 	uint64_t to_ns = from_ns + slot_ns;
 	double span_ns = to_ns - pace->accounted_ns;
 
-	lane->was_interrupted = true;
+	lane->was_interrupted = lane->is_bursting = true;
 	lane->budget->demands[lane->id] = MAX(pace->rate, due * 2);
 	if (!budget_sleep_until(lane->budget,
 				from_ns + random_fraction() * MAX(slot_ns - width_ns * pace->stretch, 0)))
@@ -244,7 +247,7 @@ static bool burst(struct pace *pace)
 	pace->accounted_ns = to_ns;
 	if (pace->fraction > 0) {
 		open_gate(pace, span_ns / width_ns * pace->fraction, now_ns() + SETTLE_NS, width_ns);
-		lane->covered_ns += width_ns / pace->fraction;
+		lane->covered_ns += (uint64_t)(width_ns / pace->fraction);
 	}
 
 	bool running = pace->fraction <= 0 || wait_out_burst(pace);

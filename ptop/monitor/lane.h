@@ -30,14 +30,16 @@ struct lane {
 	bool lingers;	/* the target goes on trapping for about half as long as `off` takes */
 	bool starts_on; /* it has been turned on to stay */
 
-	/* Results, for when the thread has ended. `spent_ns` can be read at any time. */
-	_Atomic uint64_t spent_ns;
-	double covered_ns;
 	uint32_t draws;
-	uint32_t stretched_draws; /* bursts that were nearly all probe, so that they counted too little */
-	uint32_t crowded_draws; /* bursts stretched while the thread had to share its CPU, which does the same
-				 */
-	bool was_interrupted;	/* it did not stay on throughout */
+	_Atomic bool is_bursting;
+	_Atomic uint64_t spent_ns;
+	/* The governor takes these away at the end of each window. */
+	_Atomic uint64_t covered_ns;
+	_Atomic uint32_t bursts;
+	_Atomic uint32_t stretched_bursts; /* they were nearly all probe, so that they counted too little */
+	_Atomic uint32_t
+		crowded_bursts; /* stretched while the thread had to share its CPU, which does the same */
+	_Atomic bool was_interrupted; /* it did not stay on throughout */
 };
 
 /* The body of a lane's thread, given the lane. It returns when the budget says stop or the probe fails, with

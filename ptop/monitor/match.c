@@ -146,7 +146,7 @@ int match_check_pod_logs(struct error *error)
 }
 
 /* The kubelet names a log folder NAMESPACE_POD_UID, and a cgroup podUID, with _ for - under systemd. */
-static bool is_in_namespace(const struct candidate *candidate, const char *namespace)
+bool candidate_find_pod(const struct candidate *candidate, const char *namespace, char folder[NAME_MAX + 1])
 {
 	auto_release(closedirp) DIR *pods = open_pod_logs();
 	auto_buffer struct buffer cgroups = {};
@@ -155,16 +155,17 @@ static bool is_in_namespace(const struct candidate *candidate, const char *names
 		return false;
 	replace_bytes((char *)cgroups.items, cgroups.count, '_', '-');
 	for (const struct dirent *entry; (entry = readdir(pods));) {
+		const char *name = entry->d_name, *uid = strrchr(name, '_');
 		char marker[NAME_MAX + sizeof("pod")];
 
-		if (!starts_with(entry->d_name, namespace) || entry->d_name[strlen(namespace)] != '_')
+		if (!uid || (namespace && (!starts_with(name, namespace) || name[strlen(namespace)] != '_')))
 			continue;
 
-		int length = snprintf(marker, sizeof(marker), "pod%s", strrchr(entry->d_name, '_') + 1);
+		int length = snprintf(marker, sizeof(marker), "pod%s", uid + 1);
 
 		for (const char *at = (char *)cgroups.items; (at = strstr(at, marker)); at += length)
 			if (strchr("/.\n", at[length]))
-				return true;
+				return memccpy(folder, name, '\0', NAME_MAX + 1);
 	}
 	return false;
 }
@@ -172,12 +173,13 @@ static bool is_in_namespace(const struct candidate *candidate, const char *names
 const char *candidate_match(const struct candidate *candidate, const struct allowlist_entry *entry)
 {
 	const char *matched_by = match_name(candidate, entry);
+	char pod[NAME_MAX + 1];
 
 	if (!matched_by || (entry->exe && !equals(entry->exe, candidate->executable)) ||
 	    (entry->has_uid && !candidate_has_uid(candidate, entry->uid)) ||
 	    (entry->cmdline && !has_arguments(candidate, entry->cmdline)) ||
 	    (entry->cgroup && !is_in_cgroup(candidate, entry->cgroup)) ||
-	    (entry->namespace && !is_in_namespace(candidate, entry->namespace)))
+	    (entry->namespace && !candidate_find_pod(candidate, entry->namespace, pod)))
 		return NULL;
 	return matched_by;
 }

@@ -23,5 +23,8 @@ bool candidate_has_uid(const struct candidate *candidate, uid_t uid);
 /* Which of its names matched, "exe", "argv0" or "comm", or NULL when none did or a pin does not hold. */
 const char *candidate_match(const struct candidate *candidate, const struct allowlist_entry *entry);
 
+/* Finds its pod's folder of logs, NAMESPACE_POD_UID, in that namespace or for NULL in any. */
+bool candidate_find_pod(const struct candidate *candidate, const char *namespace, char folder[NAME_MAX + 1]);
+
 /* Fails when no namespace pin can hold, because the kubelet's folder of pods cannot be believed. */
 int match_check_pod_logs(struct error *error);

@@ -20,13 +20,14 @@ static const struct {
 
 static uint64_t permitted;
 /* Capabilities belong to a thread. */
-static _Thread_local uint64_t effective;
+static _Thread_local uint64_t effective, withheld;
 
 static int apply(void)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-	struct __user_cap_data_struct halves[] = { { effective, permitted, 0 },
-						   { effective >> 32, permitted >> 32, 0 } };
+	uint64_t raised = effective & ~withheld;
+	struct __user_cap_data_struct halves[] = { { raised, permitted, 0 },
+						   { raised >> 32, permitted >> 32, 0 } };
 
 	return capset(&header, halves) < 0 ? -errno : 0;
 }
@@ -76,6 +77,23 @@ void privilege_restore(const uint64_t *earlier)
 	if (apply() < 0)
 		abort();
 	errno = saved_errno;
+}
+
+uint64_t privilege_withhold(uint64_t capabilities)
+{
+	uint64_t earlier = withheld;
+
+	privilege_rewithhold(&(uint64_t){ withheld | capabilities });
+	return earlier;
+}
+
+void privilege_rewithhold(const uint64_t *capabilities)
+{
+	bool matters = effective & (withheld ^ *capabilities);
+
+	withheld = *capabilities;
+	if (matters && apply() < 0)
+		abort();
 }
 
 const char *privilege_name(size_t index)

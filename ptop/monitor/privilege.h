@@ -34,3 +34,10 @@ void privilege_restore(const uint64_t *earlier);
 /* In effect to the end of the block. A failure to raise shows as the privileged call's own EPERM. */
 #define with_capabilities(capabilities) \
 	auto_release(privilege_restore) const uint64_t earlier_capabilities = privilege_raise(capabilities)
+
+uint64_t privilege_withhold(uint64_t capabilities);
+void privilege_rewithhold(const uint64_t *capabilities);
+
+/* To the end of the block, these are not in effect, whoever asks for them. */
+#define without_capabilities(capabilities) \
+	auto_release(privilege_rewithhold) const uint64_t earlier_withheld = privilege_withhold(capabilities)

@@ -13,7 +13,6 @@
 #define RING_BYTES_MAX (8 * MIB)
 
 struct settings {
-	const struct target *target;
 	uint32_t hz;
 	bool has_multi_uprobes;
 };
@@ -32,18 +31,12 @@ static size_t ring_size(uint32_t hz)
 
 static int configure(struct probes_bpf *skeleton, const struct settings *settings)
 {
-	const struct target *target = settings->target;
 	struct stat namespace;
 
 	if (stat("/proc/self/ns/pid", &namespace) < 0)
 		return -errno;
 	if (namespace.st_ino != INITIAL_PID_NAMESPACE_INODE)
 		skeleton->rodata->pid_namespace_inode = namespace.st_ino;
-	if (target) {
-		skeleton->rodata->exec_policy = target->exec_policy;
-		skeleton->rodata->program_inode = target->first.executable_stat.st_ino;
-		skeleton->rodata->program_size = target->first.executable_stat.st_size;
-	}
 	if (settings->has_multi_uprobes) {
 		bpf_program__set_expected_attach_type(skeleton->progs.on_heap_call, UPROBE_MULTI_ATTACH_TYPE);
 		bpf_program__set_expected_attach_type(skeleton->progs.on_heap_return,
@@ -125,8 +118,7 @@ static const char *load_advice(int result)
 	return "Linux 6.1 or later with BTF is needed";
 }
 
-int probes_load(const struct target *target, uint32_t axes, uint32_t hz, struct probes **ret,
-		struct error *error)
+int probes_load(uint32_t axes, uint32_t hz, struct probes **ret, struct error *error)
 {
 	with_capabilities(CAPS_TO_LOAD_PROBES);
 	auto_release(probes_freep) struct probes *probes = calloc(1, sizeof(*probes));
@@ -143,9 +135,8 @@ int probes_load(const struct target *target, uint32_t axes, uint32_t hz, struct 
 	}
 	probes->has_multi_uprobes = probes->all[PROBE_HEAP_CALL].is_wanted && uprobes_have_multi();
 
-	int result =
-		load_what_loads(probes, &(struct settings){ target, hz, probes->has_multi_uprobes }, chosen)
-			?: attach_steady(probes);
+	int result = load_what_loads(probes, &(struct settings){ hz, probes->has_multi_uprobes }, chosen)
+			     ?: attach_steady(probes);
 
 	if (result < 0)
 		return error_set(error, result, "cannot load the probes (%s), so nothing can be captured: %s",
@@ -222,10 +213,19 @@ static int members_fd(const struct probes *probes)
 	return bpf_map__fd(probes->skeleton->maps.members);
 }
 
-int probes_add_member(struct probes *probes, pid_t pid, bool counted)
+int probes_add_member(struct probes *probes, pid_t pid, const struct lineage *lineage)
 {
-	return bpf_map_update_elem(members_fd(probes), &pid, &(struct member){ .counted = counted },
-				   BPF_NOEXIST);
+	return bpf_map_update_elem(members_fd(probes), &pid, &(struct member){ *lineage }, BPF_NOEXIST);
+}
+
+bool probes_count_member(struct probes *probes, pid_t pid)
+{
+	struct member member;
+
+	if (!probes_find_member(probes, pid, &member) || member.counted)
+		return false;
+	member.counted = true;
+	return bpf_map_update_elem(members_fd(probes), &pid, &member, BPF_EXIST) == 0;
 }
 
 void probes_remove_member(struct probes *probes, pid_t pid)

@@ -23,10 +23,9 @@ struct probes {
 
 /*
  * Loads the programs of those axes, attaches the steady ones and starts following members. A probe that fails
- * is only marked so. `target` may be NULL, to see what works.
+ * is only marked so.
  */
-int probes_load(const struct target *target, uint32_t axes, uint32_t hz, struct probes **ret,
-		struct error *error);
+int probes_load(uint32_t axes, uint32_t hz, struct probes **ret, struct error *error);
 void probes_free(struct probes *probes);
 DEFINE_RELEASE(struct probes *, probes_free)
 
@@ -40,8 +39,10 @@ int probes_keep_link(struct probes *probes, enum probe_id id, struct bpf_link *l
 int probes_attach_iterator(struct probes *probes, enum probe_id id, pid_t pid, struct bpf_link **ret);
 int probes_run_iterator(const struct bpf_link *link);
 
-/* Returns -EEXIST when it is a member already. */
-int probes_add_member(struct probes *probes, pid_t pid, bool counted);
+/* It is followed from now on, but not yet counted. Returns -EEXIST when it is a member already. */
+int probes_add_member(struct probes *probes, pid_t pid, const struct lineage *lineage);
+/* Returns whether it is a member that was not counted until now. */
+bool probes_count_member(struct probes *probes, pid_t pid);
 void probes_remove_member(struct probes *probes, pid_t pid);
 void probes_mark_go(struct probes *probes, pid_t pid);
 void probes_set_recipe(struct probes *probes, pid_t pid, enum recipe_slot slot, const struct recipe *recipe);

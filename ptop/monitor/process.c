@@ -71,11 +71,19 @@ int process_summarize(int process_fd, struct process_summary *ret)
 		.parent = stat_field(rest, 4),
 		.is_plain_fork = stat_field(rest, 9) & PF_FORKNOEXEC,
 		.is_kernel_thread = stat_field(rest, 9) & PF_KTHREAD,
+		.is_zombie = starts_with(rest, " Z") && stat_field(rest, 20) == 1,
 		.threads = stat_field(rest, 20),
 		.start_ticks = stat_field(rest, 22),
 	};
 	snprintf(ret->comm, sizeof(ret->comm), "%s", comm + 1);
 	return 0;
+}
+
+int process_summarize_pid(pid_t pid, struct process_summary *ret)
+{
+	auto_close int fd = process_open(pid);
+
+	return fd < 0 ? fd : process_summarize(fd, ret);
 }
 
 int process_reopen(const struct process_summary *summary)
@@ -104,10 +112,9 @@ int process_list(struct process_table *ret)
 	if (!folder)
 		return -errno;
 	for (pid_t pid; (pid = next_pid(folder));) {
-		auto_close int fd = process_open(pid);
 		struct process_summary summary;
 
-		if (fd >= 0 && process_summarize(fd, &summary) == 0 && !summary.is_kernel_thread &&
+		if (process_summarize_pid(pid, &summary) == 0 && !summary.is_kernel_thread &&
 		    vec_push(&table.all, summary) < 0)
 			return -ENOMEM;
 	}

@@ -14,7 +14,7 @@ struct process_summary {
 	uint64_t start_ticks;
 	uint32_t threads;
 	bool is_plain_fork; /* it has not run exec since it was forked */
-	bool is_kernel_thread;
+	bool is_kernel_thread, is_zombie;
 	char comm[COMM_SIZE];
 };
 
@@ -49,6 +49,7 @@ int process_reopen(const struct process_summary *summary);
 int process_open_live_thread(int process_fd);
 
 int process_summarize(int process_fd, struct process_summary *ret);
+int process_summarize_pid(pid_t pid, struct process_summary *ret);
 int process_credentials(int process_fd, struct credentials *ret);
 
 /* Appends one of its files, such as "cgroup". */

@@ -70,9 +70,9 @@ static void try_probes(struct child *worker)
 	struct part_report part;
 	struct error problem;
 
-	if (!report("BPF", probes_load(NULL, trial.axes, trial.hz, &probes, &problem), &problem))
+	if (!report("BPF", probes_load(trial.axes, trial.hz, &probes, &problem), &problem))
 		return;
-	report("worker sandbox", child_give_ring(worker, probes_sample_ring(probes), &trial, &problem),
+	report("worker sandbox", child_give_ring(worker, probes_sample_ring(probes), &trial, false, &problem),
 	       &problem);
 	report("perf events", events_open(probes, &events, &problem), &problem);
 	events_free(events);

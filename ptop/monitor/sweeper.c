@@ -51,7 +51,7 @@ void *sweeper_run(void *pointer)
 		accounted_ns = to_ns;
 		cost_ns += (charged_ns - lane->spent_ns - cost_ns) / MIN(lane->draws, COST_MEMORY);
 		lane->spent_ns = charged_ns;
-		lane->covered_ns += shortest_ns;
+		lane->covered_ns += (uint64_t)shortest_ns;
 		lane->budget->demands[LANE_SWEEP] = cost_ns / shortest_ns;
 	}
 }

@@ -145,6 +145,11 @@ static bool has_matching_ancestor(const struct target *target, const struct proc
 	return false;
 }
 
+static bool is_us(const struct process_summary *process)
+{
+	return process->pid == getpid() || process->pid == getppid() || process->parent == getpid();
+}
+
 static int find_matches(struct target *target, const struct process_table *table,
 			const struct allowlist *list, const char *workload)
 {
@@ -152,10 +157,8 @@ static int find_matches(struct target *target, const struct process_table *table
 
 	vec_for_each(process, &table->all) {
 		auto_release(candidate_close) struct candidate candidate = CANDIDATE_UNOPENED;
-		bool is_us =
-			process->pid == getpid() || process->pid == getppid() || process->parent == getpid();
 
-		if (!is_us && candidate_open(&candidate, process) == 0 &&
+		if (!is_us(process) && candidate_open(&candidate, process) == 0 &&
 		    find_entry(&candidate, list, workload).entry &&
 		    vec_push(&target->processes, *process) < 0)
 			return -ENOMEM;
@@ -238,6 +241,22 @@ int target_resolve(struct target *target, const struct capture_request *request,
 	    privilege_drop(CAP_BIT(CAP_DAC_READ_SEARCH)) < 0)
 		return error_set(error, -errno, "ptop cannot give up CAP_DAC_READ_SEARCH: %m");
 	return 0;
+}
+
+const struct allowlist_entry *target_consider(struct target *target, const struct process_summary *process,
+					      const struct allowlist *list)
+{
+	struct match match = {};
+
+	if (!is_us(process) && candidate_open(&target->first, process) == 0)
+		match = find_entry(&target->first, list, NULL);
+	if (!match.entry || vec_push(&target->processes, *process) < 0)
+		return NULL;
+	target->kind = TARGET_WORKLOAD;
+	target->report.pid = process->pid;
+	target->report.start_ticks = process->start_ticks;
+	describe(target, match.entry->workload, match.by, &match);
+	return match.entry;
 }
 
 void target_free(struct target *target)

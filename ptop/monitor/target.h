@@ -17,6 +17,9 @@ struct target {
 
 /* Free the target whether or not this succeeds. */
 int target_resolve(struct target *target, const struct capture_request *request, struct error *error);
+/* Takes one process as the target, if it matches an entry of any name. Returns that entry, or NULL. */
+const struct allowlist_entry *target_consider(struct target *target, const struct process_summary *process,
+					      const struct allowlist *list);
 void target_free(struct target *target);
 
 /* Returns -ESRCH, saying which, if the first process has exited or run another program since it was chosen.

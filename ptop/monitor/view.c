@@ -2,10 +2,13 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
+#include "common/policy.h"
 #include "ptop/monitor/privilege.h"
 
 struct fd_link {
@@ -112,14 +115,49 @@ int reopen_elf(int path_fd)
 	return take_fd(&fd);
 }
 
-int view_open_elf(const struct view *view, const char *path)
+uint64_t view_withheld_capabilities(const struct view *view)
 {
-	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
+	return !caller_is_root() && view->credentials.uid == getuid() ? CAP_BIT(CAP_DAC_READ_SEARCH) : 0;
+}
+
+/* An O_PATH descriptor. */
+static int find_readable(const struct view *view, const char *path)
+{
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 	auto_close int path_fd = syscall(SYS_openat2, view->root_fd, path, &how, sizeof(how));
 
 	if (path_fd < 0)
 		return -errno;
-	return check_target_may_read(view, path_fd) ?: reopen_elf(path_fd);
+	return check_target_may_read(view, path_fd) ?: take_fd(&path_fd);
+}
+
+int view_open_elf(const struct view *view, const char *path)
+{
+	without_capabilities(view_withheld_capabilities(view));
+	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
+	auto_close int path_fd = find_readable(view, path);
+
+	return path_fd < 0 ? path_fd : reopen_elf(path_fd);
+}
+
+int view_read_file(const struct view *view, const char *path, size_t limit, struct buffer *out)
+{
+	without_capabilities(view_withheld_capabilities(view));
+	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
+	auto_close int path_fd = find_readable(view, path);
+	struct statfs system;
+	struct stat st;
+
+	if (path_fd < 0)
+		return path_fd;
+	/* What /proc and /sys show depends on the reader's capabilities. Their files have no true size. */
+	if (fstat(path_fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size == 0 ||
+	    fstatfs(path_fd, &system) < 0 || system.f_type == PROC_SUPER_MAGIC ||
+	    system.f_type == SYSFS_MAGIC)
+		return -ENODATA;
+
+	auto_close int fd = open(link_to(path_fd).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	return fd < 0 ? -errno : buffer_read_fd(out, fd, limit);
 }

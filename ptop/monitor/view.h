@@ -16,6 +16,13 @@ bool view_equals(const struct view *a, const struct view *b);
 /* The part of a path from /proc/PID/maps that lies inside the view's root. */
 const char *view_inner_path(const struct view *view, const char *path);
 
+/* The caller chooses every file that its own process maps or names, so the kernel must judge each of those.
+ */
+uint64_t view_withheld_capabilities(const struct view *view);
+
+/* Appends a regular file that the target could itself read. Returns -EFBIG past `limit` bytes. */
+int view_read_file(const struct view *view, const char *path, size_t limit, struct buffer *out);
+
 /* Opens an ELF file that the target could itself read. Links and .. stay inside its root. */
 int view_open_elf(const struct view *view, const char *path);
 

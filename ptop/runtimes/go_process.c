@@ -148,7 +148,11 @@ int go_process_read(struct go_process *process, struct go_reader *reader)
 	if (!is_gone)
 		return 0;
 	go_process_give_up(process, -ESRCH);
-	return go_process_close(process, reader);
+
+	int result = go_process_book_survivors(process, reader);
+
+	go_process_close(process);
+	return result;
 }
 
 void go_process_give_up(struct go_process *process, int problem)
@@ -157,7 +161,7 @@ void go_process_give_up(struct go_process *process, int problem)
 		process->lists[profile].problem = process->lists[profile].problem ?: problem;
 }
 
-int go_process_close(struct go_process *process, struct go_reader *reader)
+int go_process_book_survivors(struct go_process *process, struct go_reader *reader)
 {
 	const struct go_list *heap = &process->lists[GO_HEAP];
 	int result = 0;
@@ -175,8 +179,12 @@ int go_process_close(struct go_process *process, struct go_reader *reader)
 				 ?: book_blocks(reader, AXIS_INUSE, bucket, go_bucket_survivors(bucket),
 						heap->rate);
 	}
+	return result;
+}
+
+void go_process_close(struct go_process *process)
+{
 	for (int profile = 0; profile < GO_PROFILE_COUNT; profile++)
 		vec_free(&process->lists[profile].buckets.all);
 	close_fd(&process->memory_fd);
-	return result;
 }

@@ -38,8 +38,10 @@ struct go_process {
 
 /* These fail only for want of memory. What is wrong with the process is kept in its lists. */
 int go_process_read(struct go_process *process, struct go_reader *reader);
-/* Books the blocks that survived, and lets go of the process. */
-int go_process_close(struct go_process *process, struct go_reader *reader);
+/* Books the blocks that have survived so far. */
+int go_process_book_survivors(struct go_process *process, struct go_reader *reader);
+/* Lets go of the process. What is known of its coverage stays. */
+void go_process_close(struct go_process *process);
 
 /* The first problem is the one that is kept. */
 void go_process_give_up(struct go_process *process, int problem);

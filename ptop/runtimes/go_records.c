@@ -94,6 +94,14 @@ void go_records_see_end(struct go_records *go, const struct space_change *change
 	}
 }
 
+bool go_records_awaits_memory(const struct go_records *go, uint32_t pid)
+{
+	vec_for_each(process, &go->processes)
+		if (process->pid == pid && process->awaits_memory)
+			return true;
+	return false;
+}
+
 int go_records_take_memory(struct go_records *go, uint32_t pid, int fd, int error)
 {
 	auto_close int memory_fd = fd;
@@ -116,6 +124,11 @@ int go_records_take_memory(struct go_records *go, uint32_t pid, int fd, int erro
 	return 0;
 }
 
+static uint64_t paid_until_ns(const struct go_records *go)
+{
+	return go->since_ns + (MAX(go->spent_ns, FREE_COST_NS) - FREE_COST_NS) * COST_DIVISOR;
+}
+
 static int read_all(struct go_records *go)
 {
 	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = clock_ns(CLOCK_MONOTONIC),
@@ -125,21 +138,20 @@ static int read_all(struct go_records *go)
 		if (go_process_read(process, &go->reader) < 0)
 			return -ENOMEM;
 		if (process->memory_fd >= 0)
-			youngest_ns = MAX(youngest_ns, MAX(process->started_ns, go->opened_ns));
+			youngest_ns = MAX(youngest_ns, MAX(process->started_ns, go->since_ns));
 	}
 	go->spent_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 
 	uint64_t interval_ns =
 		MIN(MAX((now_ns - youngest_ns) / LOSS_DIVISOR, INTERVAL_MIN_NS), INTERVAL_MAX_NS);
-	uint64_t paid_ns = go->opened_ns + (MAX(go->spent_ns, FREE_COST_NS) - FREE_COST_NS) * COST_DIVISOR;
 
-	go->due_ns = youngest_ns ? MAX(now_ns + interval_ns, paid_ns) : UINT64_MAX;
+	go->due_ns = youngest_ns ? MAX(now_ns + interval_ns, paid_until_ns(go)) : UINT64_MAX;
 	return 0;
 }
 
 int go_records_open_window(struct go_records *go)
 {
-	go->opened_ns = clock_ns(CLOCK_MONOTONIC);
+	go->opened_ns = go->since_ns = clock_ns(CLOCK_MONOTONIC);
 	return read_all(go);
 }
 
@@ -150,9 +162,51 @@ int go_records_close_window(struct go_records *go)
 	go->closed_ns = clock_ns(CLOCK_MONOTONIC);
 	result = read_all(go);
 	vec_for_each(process, &go->processes)
-		result = result ?: go_process_close(process, &go->reader);
+		result = result ?: go_process_book_survivors(process, &go->reader);
 	go->due_ns = UINT64_MAX;
 	return result;
+}
+
+void go_records_reopen_window(struct go_records *go)
+{
+	size_t kept = 0;
+
+	vec_for_each(process, &go->processes) {
+		if (process->ended_ns && !process->awaits_memory) {
+			go_process_close(process);
+			continue;
+		}
+		process->sampled_bytes = process->judged_bytes = 0;
+		for (int profile = 0; profile < GO_PROFILE_COUNT; profile++)
+			process->lists[profile].rate_changed = false;
+		go->processes.items[kept++] = *process;
+	}
+	go->processes.count = kept;
+	go->opened_ns = go->closed_ns;
+	go->closed_ns = 0;
+	go->due_ns = kept ? MAX(go->opened_ns + INTERVAL_MAX_NS, paid_until_ns(go)) : UINT64_MAX;
+}
+
+int go_records_carry_stacks(struct go_records *go, const struct intern *earlier_stacks)
+{
+	vec_for_each(process, &go->processes)
+		for (int profile = 0; profile < GO_PROFILE_COUNT; profile++)
+			vec_for_each(bucket, &process->lists[profile].buckets.all)
+				if (stacks_carry(go->reader.stacks.stacks, earlier_stacks, &bucket->stack) <
+				    0)
+					return -ENOMEM;
+	return 0;
+}
+
+void go_records_free(struct go_records *go)
+{
+	vec_for_each(process, &go->processes)
+		go_process_close(process);
+	vec_free(&go->processes);
+	intern_free(&go->pids);
+	vec_free(&go->is_native);
+	vec_free(&go->reader.stacks.sites);
+	free(go->reader.memory);
 }
 
 int go_records_wait_ms(const struct go_records *go, int longest_ms)

@@ -10,6 +10,7 @@ struct go_records {
 	struct intern pids;
 	vec_of(bool) is_native;	       /* by `pids`: whether the last program that it ran is not Go */
 	uint64_t opened_ns, closed_ns; /* the window; each is 0 until then */
+	uint64_t since_ns;	       /* when the first window opened */
 	uint64_t due_ns, spent_ns;
 };
 
@@ -19,11 +20,17 @@ int go_records_see_program(struct go_records *go, const struct space_change *cha
 /* For a process that exits or starts another program. */
 void go_records_see_end(struct go_records *go, const struct space_change *change);
 
+bool go_records_awaits_memory(const struct go_records *go, uint32_t pid);
 /* Takes `fd`, or the errno that says why there is none. */
 int go_records_take_memory(struct go_records *go, uint32_t pid, int fd, int error);
 
 int go_records_open_window(struct go_records *go);
 int go_records_close_window(struct go_records *go);
+/* Once a window has been judged, opens the next from the moment that it closed. */
+void go_records_reopen_window(struct go_records *go);
+/* Once the ledger has turned. */
+int go_records_carry_stacks(struct go_records *go, const struct intern *earlier_stacks);
+void go_records_free(struct go_records *go);
 
 /* A process's records vanish when it exits, so they are read all along. The first says how soon. */
 int go_records_wait_ms(const struct go_records *go, int longest_ms);

@@ -121,6 +121,11 @@ struct gopclntab *module_gopclntab(struct module *module)
 	return module->gopclntab;
 }
 
+void module_skip_dwarf(struct module *module, bool skips)
+{
+	module->skips_dwarf = skips;
+}
+
 void module_drop_pages(struct module *module)
 {
 	elf_file_drop_pages(module->file);

@@ -81,5 +81,8 @@ bool module_read(const struct module *module, uint64_t address, void *out, size_
 Elf *module_elf(const struct module *module);
 struct gopclntab *module_gopclntab(struct module *module);
 
+/* While this is set, functions are named by their symbols alone: no lines and no inlined functions. */
+void module_skip_dwarf(struct module *module, bool skips);
+
 /* Gives back the file pages that were touched, which count as RSS. Pointers into them stay valid. */
 void module_drop_pages(struct module *module);

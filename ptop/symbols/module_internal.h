@@ -11,6 +11,6 @@ struct module {
 	const char *name;	      /* the last part of `path` */
 	struct side_files side_files; /* zeroed when there are none */
 	struct gopclntab *gopclntab;
-	bool has_sought_gopclntab;
+	bool has_sought_gopclntab, skips_dwarf;
 	int gopclntab_status; /* from gopclntab_open() */
 };

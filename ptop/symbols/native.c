@@ -51,6 +51,8 @@ static void symbolize_from_dwarf(const struct module *module, struct elf_file *f
 	size_t limit = module->gopclntab ? GO_DWARF_UNPACKED_MAX : DWARF_UNPACKED_MAX;
 	auto_release(debug_file_close) struct debug_file alt_file = {};
 
+	if (module->skips_dwarf)
+		return;
 	debug_file_find_alt(module, file, path, lookup, &alt_file);
 
 	auto_release(debug_sections_free) struct debug_sections alt = { alt_file.file, lookup, limit };

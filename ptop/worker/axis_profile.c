@@ -26,7 +26,7 @@ static const struct sample_type {
 
 struct builder {
 	const struct ledger *ledger;
-	const struct named_sites *names;
+	const struct names *names;
 	struct profile *profile;
 	uint32_t *copies; /* by location of `names`: its id here, plus one */
 	vec_of(uint32_t) stack;
@@ -75,7 +75,7 @@ static int append_stack(struct builder *builder, uint32_t id)
 	int result = 0;
 
 	for (size_t i = 0; result == 0 && i < depth; i++) {
-		uint32_t original = builder->names->locations[sites[i]];
+		uint32_t original = builder->names->locations.items[sites[i]];
 
 		if (original == NO_LOCATION)
 			continue;
@@ -236,7 +236,7 @@ static int add_runtime_cells(struct builder *builder, struct axis_report *report
 	return 0;
 }
 
-int axis_profile_build(const struct ledger *ledger, const struct named_sites *names,
+int axis_profile_build(const struct ledger *ledger, const struct names *names, const struct binary *program,
 		       const struct window_totals *window, struct axis_report *report, struct profile **ret)
 {
 	auto_release(builder_free) struct builder builder = {
@@ -247,8 +247,7 @@ int axis_profile_build(const struct ledger *ledger, const struct named_sites *na
 	/* The main executable's mapping comes first. */
 	if (!builder.copies || profile_new(&builder.profile) < 0 ||
 	    describe(builder.profile, report->axis, ledger->period_ns, window) < 0 ||
-	    (intern_count(&names->profile->mappings) &&
-	     profile_copy_mapping(builder.profile, names->profile, 0) < 0) ||
+	    (program && naming_add_mapping(builder.profile, program) < 0) ||
 	    (!(ledger->runtime_only_axes & AXIS_BIT(report->axis)) && add_cells(&builder, report) < 0) ||
 	    add_runtime_cells(&builder, report) < 0)
 		return -ENOMEM;

@@ -21,6 +21,7 @@ struct binary {
 	struct rulebook rules;
 	uint32_t runtimes_sought, runtimes_found; /* a bit for each in the table */
 	uint64_t samples_as_program;
+	uint64_t detail_due_ns; /* when its DWARF may be read again */
 };
 
 struct binaries {

@@ -3,6 +3,8 @@
 /* A probe that stays on has no draws, so its samples are batched by slices of about an eighth of a second. */
 #define SLICE_SHIFT 27
 #define TOKENS_MAX (256 * 1024)
+/* Longer than a connect takes to fail, and than any sweep leaves a thread unseen. */
+#define SEQUEL_PATIENCE_NS (150 * NS_PER_SEC)
 
 static const uint32_t axes_of_sequels[SOURCE_COUNT] = {
 	[SOURCE_WAIT] = AXIS_BIT(AXIS_OFFCPU) | AXIS_BIT(AXIS_LOCK) | AXIS_BIT(AXIS_SYSCALL),
@@ -151,8 +153,10 @@ static int book_sample(struct ledger *ledger, struct cell cell, const struct sam
 {
 	struct leaf syscall = { record->detail == NO_SYSCALL ? LEAF_NONE : LEAF_SYSCALL, record->detail };
 	double weight = weight_of(record);
-	struct token_holder holder = { cell, weight, record->size, record->source == SOURCE_HEAP };
+	struct token_holder holder = { cell, weight, record->size, record->source == SOURCE_HEAP,
+				       record->time_ns };
 
+	ledger->latest_ns = record->time_ns;
 	holder.cell.leaf = record->source == SOURCE_WAIT ? syscall : NO_LEAF;
 	holder.cell.batch = 1 + (record->time_ns >> SLICE_SHIFT) % BATCH_COUNT;
 	if (record->token && hold(ledger, record, &holder) < 0)
@@ -193,6 +197,9 @@ int ledger_add_sequel(struct ledger *ledger, const struct sample_record *record)
 	struct cell cell = holder ? holder->cell : (struct cell){};
 	double weight = weight_of(record);
 
+	ledger->latest_ns = record->time_ns;
+	if (holder)
+		holder->seen_ns = record->time_ns;
 	if (record->source == SOURCE_HEAP && holder)
 		holder->is_live_block = false;
 	if (record->source == SOURCE_WAIT && holder)
@@ -216,7 +223,46 @@ int ledger_close(struct ledger *ledger)
 				VALUES(holder->weight, holder->weight * holder->size)) < 0)
 			return -ENOMEM;
 	}
-	intern_free(&ledger->tokens);
-	vec_free(&ledger->holders);
 	return 0;
+}
+
+static int keep_holders(struct ledger *ledger, const struct intern *earlier_stacks)
+{
+	auto_release(intern_free) struct intern tokens = ledger->tokens;
+
+	ledger->tokens = (struct intern){};
+	ledger->holders.count = 0;
+	for (size_t id = 0; id < intern_count(&tokens); id++) {
+		const struct token_key *key = intern_key(&tokens, id);
+		struct token_holder holder = ledger->holders.items[id];
+
+		if (key->source == SOURCE_HEAP ? !holder.is_live_block
+					       : holder.seen_ns + SEQUEL_PATIENCE_NS < ledger->latest_ns)
+			continue;
+		if (stacks_carry(&ledger->stacks, earlier_stacks, &holder.cell.stacks.kernel) < 0 ||
+		    stacks_carry(&ledger->stacks, earlier_stacks, &holder.cell.stacks.user) < 0 ||
+		    stacks_carry(&ledger->stacks, earlier_stacks, &holder.cell.stacks.labels) < 0 ||
+		    intern_add(&ledger->tokens, key, sizeof(*key)) < 0)
+			return -ENOMEM;
+		ledger->holders.items[ledger->holders.count++] = holder;
+	}
+	return 0;
+}
+
+int ledger_turn(struct ledger *ledger, const struct intern *earlier_stacks)
+{
+	intern_free(&ledger->cells);
+	vec_free(&ledger->totals);
+	memset(ledger->draws, 0, sizeof(ledger->draws));
+	ledger->runtime_only_axes = 0;
+	return keep_holders(ledger, earlier_stacks);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+	intern_free(&ledger->stacks.all);
+	intern_free(&ledger->cells);
+	intern_free(&ledger->tokens);
+	vec_free(&ledger->totals);
+	vec_free(&ledger->holders);
 }

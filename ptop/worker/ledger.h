@@ -33,13 +33,14 @@ struct token_holder {
 	struct cell cell;
 	double weight, size;
 	bool is_live_block;
+	uint64_t seen_ns;
 };
 
 struct ledger {
 	struct stacks stacks;
 	uint32_t axes;
 	uint32_t runtime_only_axes; /* where the probes' samples are to be left out */
-	uint64_t period_ns;
+	uint64_t period_ns, latest_ns;
 	struct intern cells, tokens;
 	vec_of(struct cell_totals) totals;
 	vec_of(struct token_holder) holders;
@@ -60,6 +61,12 @@ int ledger_book_from_runtime(struct ledger *ledger, const struct cell *cell, uin
 
 /* Books the blocks that were never freed. */
 int ledger_close(struct ledger *ledger);
+
+/* Empties it for the next window, but for the samples that may yet have sequels. The caller has emptied its
+ * stacks. */
+int ledger_turn(struct ledger *ledger, const struct intern *earlier_stacks);
+
+void ledger_free(struct ledger *ledger);
 
 uint64_t ledger_effective_samples(const struct ledger *ledger, enum axis axis);
 

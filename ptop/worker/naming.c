@@ -5,6 +5,12 @@
 #include "ptop/channel.h"
 #include "ptop/symbols/symbolizer.h"
 
+/*
+ * Reading DWARF can cost as much for one new site as for a thousand. So after the first time, a module's gets
+ * one part in this many of a core, and new sites go by their symbols until its turn comes.
+ */
+#define DETAIL_COST_DIVISOR 20000
+
 struct numbered_site {
 	struct site site;
 	uint32_t id;
@@ -13,7 +19,8 @@ struct numbered_site {
 /* The work on one file's sites. */
 struct job {
 	struct profile *profile;
-	uint32_t *locations;
+	struct names *names;
+	uint64_t now_ns;
 	uint32_t mapping;
 	vec_of(struct numbered_site) sites; /* those that have an address */
 	vec_of(uint64_t) addresses;
@@ -54,7 +61,7 @@ static int add_line(struct job *job, const struct source_frame *frame)
 
 static int set_location(struct job *job, const struct numbered_site *site, int location)
 {
-	job->locations[site->id] = location;
+	job->names->locations.items[site->id] = location;
 	return MIN(location, 0);
 }
 
@@ -65,7 +72,7 @@ static int on_frames(void *context, size_t index, const struct source_frame *fra
 
 	job->lines.count = 0;
 	if (site->site.needs_name && count == 1 && frames->is_nameless) {
-		job->locations[site->id] = NO_LOCATION;
+		job->names->locations.items[site->id] = NO_LOCATION;
 		return 0;
 	}
 	for (size_t i = 0; i < count; i++)
@@ -82,10 +89,28 @@ static int name_plainly(struct job *job, const struct numbered_site *site, const
 			    profile_add_named_location(job->profile, job->mapping, name, strlen(name)));
 }
 
-static int add_mapping(struct profile *profile, const struct binary *binary)
+int naming_add_mapping(struct profile *profile, const struct binary *binary)
 {
 	return profile_add_mapping(profile, basename(binary->path),
 				   binary->module ? module_build_id(binary->module) : "");
+}
+
+static int symbolize(struct job *job, struct binary *binary, struct error *warning)
+{
+	bool is_brief = job->now_ns < binary->detail_due_ns;
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	module_skip_dwarf(binary->module, is_brief);
+
+	int result = symbolizer_run(binary->module, job->addresses.items, job->addresses.count, on_frames,
+				    job, warning);
+
+	if (!is_brief)
+		binary->detail_due_ns =
+			job->now_ns + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * DETAIL_COST_DIVISOR;
+	for (size_t i = 0; is_brief && result == 0 && i < job->sites.count; i++)
+		result = vec_push(&job->names->brief, job->sites.items[i].id);
+	return result;
 }
 
 static int name_in_binary(struct job *job, struct binary *binary, const struct numbered_site *sites,
@@ -95,7 +120,7 @@ static int name_in_binary(struct job *job, struct binary *binary, const struct n
 		binary_has_changed(binary) ? "it was overwritten during the capture" : binary->problem;
 	struct error warning = { "" };
 	char module_name[NAME_MAX + sizeof("[]")];
-	int result = add_mapping(job->profile, binary);
+	int result = naming_add_mapping(job->profile, binary);
 	uint64_t address;
 
 	snprintf(module_name, sizeof(module_name), binary->file == FILE_VDSO ? "%s" : "[%s]",
@@ -112,8 +137,7 @@ static int name_in_binary(struct job *job, struct binary *binary, const struct n
 			result = name_plainly(job, &sites[i], module_name);
 	}
 	if (result >= 0 && job->addresses.count)
-		result = symbolizer_run(binary->module, job->addresses.items, job->addresses.count, on_frames,
-					job, &warning);
+		result = symbolize(job, binary, &warning);
 	if (problem)
 		error_format(&warning, "%s has no function names: %s", basename(binary->path), problem);
 	if (warning.text[0])
@@ -155,28 +179,33 @@ static int name_in_source(struct job *job, const struct sites *all, const struct
 	return result;
 }
 
-/* A command may run many programs. The one that did the most work counts as the main executable. */
-static int add_main_mapping(struct binaries *binaries, struct profile *profile)
-{
-	const struct binary *busiest = NULL;
-
-	vec_for_each(binary, &binaries->files)
-		if ((*binary)->samples_as_program > (busiest ? busiest->samples_as_program : 0))
-			busiest = *binary;
-	return busiest ? add_mapping(profile, binaries_get(binaries, busiest->file)) : 0;
-}
-
-int naming_run(struct sites *sites, struct profile *profile, uint32_t *locations,
+int naming_run(struct names *names, struct sites *sites,
 	       void (*note)(void *context, const struct error *text), void *context)
 {
-	auto_release(job_free) struct job job = { profile, locations, .note = note, .context = context };
-	auto_vec vec_of(struct numbered_site) sorted = {};
-	int result = add_main_mapping(sites->binaries, profile);
+	size_t count = intern_count(&sites->all), still_brief = 0;
 
-	vec_for_each(binary, &sites->binaries->files)
-		rulebook_close(&(*binary)->rules);
-	for (uint32_t id = 0; result >= 0 && id < intern_count(&sites->all); id++)
+	if ((!names->profile && profile_new(&names->profile) < 0) ||
+	    vec_reserve(&names->locations, count - names->locations.count) < 0)
+		return -ENOMEM;
+
+	auto_release(job_free) struct job job = { names->profile, names, clock_ns(CLOCK_MONOTONIC),
+						  .note = note, .context = context };
+	auto_vec vec_of(struct numbered_site) sorted = {};
+	int result = vec_reserve(&sorted, count - names->locations.count + names->brief.count);
+
+	for (size_t i = 0; result == 0 && i < names->brief.count; i++) {
+		struct numbered_site site = { *sites_get(sites, names->brief.items[i]),
+					      names->brief.items[i] };
+
+		if (job.now_ns < binaries_get(sites->binaries, site.site.file)->detail_due_ns)
+			names->brief.items[still_brief++] = site.id;
+		else
+			result = vec_push(&sorted, site);
+	}
+	names->brief.count = still_brief;
+	for (uint32_t id = names->locations.count; result == 0 && id < count; id++)
 		result = vec_push(&sorted, (struct numbered_site){ *sites_get(sites, id), id });
+	names->locations.count = count;
 	vec_sort(&sorted, compare_sites);
 	for (size_t first = 0, end = 0; result >= 0 && first < sorted.count; first = end) {
 		uint32_t file = sorted.items[first].site.file;

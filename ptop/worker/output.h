@@ -1,10 +1,9 @@
-/* Sends what was measured to witness, as a pprof for each axis. */
+/* Sends what was measured to witness, as a pprof for each replica and axis. */
 #pragma once
 
-#include "ptop/channel.h"
-#include "ptop/worker/ledger.h"
+#include "ptop/worker/accounts.h"
+#include "ptop/worker/naming.h"
 
-/* `reports` holds what is known so far of each axis in the ledger's set. */
-int output_send(int socket, struct ledger *ledger, const struct window_totals *window,
-		struct axis_report reports[AXIS_COUNT], const struct intern *runtime_notes,
-		struct error *error);
+/* The accounts have been judged. */
+int output_send(int socket, struct accounts *accounts, struct names *names,
+		const struct window_totals *window, const struct intern *runtime_notes, struct error *error);

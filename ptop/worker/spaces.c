@@ -108,6 +108,7 @@ static int apply(struct spaces *spaces, const struct space_change *change)
 
 	struct space *space = &spaces->all.items[id];
 
+	space->replica = change->replica;
 	return change_space(spaces, space, change)
 		       ?: spaces->observe ? spaces->observe(spaces->context, space, change)
 					  : 0;

@@ -13,8 +13,9 @@ struct region {
 struct space {
 	vec_of(struct region) regions; /* in order, and not overlapping */
 	uint32_t program;	       /* the main executable's file */
-	uint64_t born_ns;	       /* the time of its fork or exec */
-	struct guest *guest;	       /* the observer's; NULL for a process without a language runtime */
+	uint32_t replica;    /* it outlasts the regions, since a process is sampled while it exits */
+	uint64_t born_ns;    /* the time of its fork or exec */
+	struct guest *guest; /* the observer's; NULL for a process without a language runtime */
 };
 
 struct spaces {

@@ -39,11 +39,16 @@ static int find_site(void *context, uint64_t pc, bool is_call, struct rule *ret_
 	return id;
 }
 
-int stacks_add_sites(struct stacks *stacks, const uint32_t *sites, size_t depth)
+static int add_entry(struct stacks *stacks, const void *bytes, size_t size)
 {
 	if (!intern_count(&stacks->all) && intern_add(&stacks->all, NULL, 0) != EMPTY_STACK)
 		return -ENOMEM;
-	return intern_add(&stacks->all, sites, depth * sizeof(*sites));
+	return intern_add(&stacks->all, bytes, size);
+}
+
+int stacks_add_sites(struct stacks *stacks, const uint32_t *sites, size_t depth)
+{
+	return add_entry(stacks, sites, depth * sizeof(*sites));
 }
 
 static int add_kernel_stack(struct stacks *stacks, const struct snapshot *snapshot)
@@ -133,4 +138,15 @@ const char *stacks_labels(const struct stacks *stacks, uint32_t id, size_t *ret_
 {
 	*ret_size = id == EMPTY_STACK ? 0 : intern_key_size(&stacks->all, id);
 	return *ret_size ? intern_key(&stacks->all, id) : "";
+}
+
+int stacks_carry(struct stacks *stacks, const struct intern *earlier, uint32_t *id)
+{
+	if (*id == EMPTY_STACK)
+		return 0;
+
+	int carried = add_entry(stacks, intern_key(earlier, *id), intern_key_size(earlier, *id));
+
+	*id = MAX(carried, EMPTY_STACK);
+	return MIN(carried, 0);
 }

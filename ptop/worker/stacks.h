@@ -31,3 +31,6 @@ bool stacks_is_truncated(const struct stacks *stacks, uint32_t id);
 
 /* Keys and values by turns, each with its NUL. */
 const char *stacks_labels(const struct stacks *stacks, uint32_t id, size_t *ret_size);
+
+/* Each window numbers its stacks afresh. This renumbers one that is still needed, from the table before. */
+int stacks_carry(struct stacks *stacks, const struct intern *earlier, uint32_t *id);

@@ -1,9 +1,9 @@
 #include "ptop/worker/worker.h"
 
 #include <bpf/libbpf.h>
+#include <malloc.h>
 #include <poll.h>
 
-#include "ptop/runtimes/go_coverage.h"
 #include "ptop/worker/guests.h"
 #include "ptop/worker/output.h"
 #include "ptop/worker/sandbox.h"
@@ -17,7 +17,7 @@
 	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) |             \
 	 WIRE_BIT(CHANNEL_SURVEY) | WIRE_BIT(CHANNEL_AXIS) | WIRE_BIT(CHANNEL_MEMORY) |                   \
 	 WIRE_BIT(CHANNEL_NO_MEMORY) | WIRE_BIT(CHANNEL_WINDOW_OPENS) | WIRE_BIT(CHANNEL_WINDOW_CLOSES) | \
-	 WIRE_BIT(CHANNEL_FINISH))
+	 WIRE_BIT(CHANNEL_REPLICA) | WIRE_BIT(CHANNEL_FINISH))
 
 struct worker {
 	int socket, ring_fd;
@@ -25,20 +25,20 @@ struct worker {
 	struct spaces spaces;
 	struct binaries binaries;
 	struct sites sites;
-	struct ledger ledger;
+	struct names names;
+	struct accounts accounts;
 	struct axis_report reports[AXIS_COUNT];
-	struct go_records go;
 	struct guests guests;
 	bool owes_survey;
 	uint64_t synced_ns, newest_change_ns;
-	bool window_closed;
+	bool must_send;
 	struct window_totals totals;
 };
 
 static int report_allocator(struct worker *worker, struct binary *binary)
 {
 	struct allocator allocator;
-	bool is_new = !binary->was_surveyed && (worker->ledger.axes & HEAP_AXES);
+	bool is_new = !binary->was_surveyed && (worker->accounts.settings.axes & HEAP_AXES);
 
 	binary->was_surveyed = true;
 	if (!is_new || !survey_allocator(binary, &allocator))
@@ -49,23 +49,38 @@ static int report_allocator(struct worker *worker, struct binary *binary)
 /* Tells the monitor what it needs to know of a new mapping in order to probe the process. */
 static int survey(struct worker *worker, const struct space_change *change)
 {
+	struct account *account = accounts_find(&worker->accounts, change->replica);
 	bool is_program = change->kind == SPACE_MAPPED_PROGRAM;
 
+	if (!account)
+		return 0;
+	if (is_program && account->program == FILE_ANONYMOUS)
+		account->program = change->file;
 	if (change->kind == SPACE_CLEARED)
-		go_records_see_end(&worker->go, change);
+		go_records_see_end(&account->go, change);
 	if (change->file >= worker->binaries.files.count ||
 	    !(is_program || (change->kind == SPACE_MAPPED &&
 			     survey_may_hold_allocator(worker->binaries.files.items[change->file]->path))))
 		return 0;
 
 	struct binary *binary = binaries_get(&worker->binaries, change->file);
-	int is_go = is_program ? go_records_see_program(&worker->go, change, binary) : 0;
+	int is_go = is_program ? go_records_see_program(&account->go, change, binary) : 0;
 
 	if (is_go < 0 || !binary->module)
 		return is_go;
 	if (!is_go)
 		return report_allocator(worker, binary);
 	return channel_send(worker->socket, CHANNEL_GO_PROCESS, &change->pid, -1);
+}
+
+static void describe(struct accounts *accounts, const struct numbered_replica *replica)
+{
+	struct account *account = accounts_find(accounts, replica->number);
+
+	if (!account)
+		return;
+	account->is_described = true;
+	account->replica = replica->report;
 }
 
 /* Reads one message and acts on it if it is news. Returns its type, which may also be one of `replies`. */
@@ -81,24 +96,28 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 		return binaries_add(&worker->binaries, message.file.path, take_fd(&fd)) ?: type;
 	case CHANNEL_CHANGE:
 		worker->newest_change_ns = message.change.time_ns;
-		return spaces_queue(&worker->spaces, &message.change) ?: survey(worker, &message.change) ?: type;
+		return accounts_meet(&worker->accounts, message.change.replica) ?: spaces_queue(&worker->spaces, &message.change) ?: survey(worker, &message.change) ?: type;
 	case CHANNEL_SURVEY:
 		worker->owes_survey = true;
 		break;
 	case CHANNEL_MEMORY:
 	case CHANNEL_NO_MEMORY:
-		return go_records_take_memory(&worker->go, message.memory.pid, take_fd(&fd),
-					      message.memory.error)
+		return accounts_take_memory(&worker->accounts, message.memory.pid, take_fd(&fd),
+					    message.memory.error)
 			       ?: type;
 	case CHANNEL_WINDOW_OPENS:
-		return go_records_open_window(&worker->go) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
+		return accounts_open_window(&worker->accounts) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
 	case CHANNEL_WINDOW_CLOSES:
-		return go_records_close_window(&worker->go) ?: type;
+		worker->accounts.window_is_open = false;
+		return accounts_close_window(&worker->accounts) ?: type;
+	case CHANNEL_REPLICA:
+		describe(&worker->accounts, &message.replica);
+		break;
 	case CHANNEL_AXIS:
 		worker->reports[message.axis.axis] = message.axis;
 		break;
 	case CHANNEL_FINISH:
-		worker->window_closed = true;
+		worker->must_send = true;
 		worker->totals = message.finish;
 		break;
 	case CHANNEL_SYNCED:
@@ -158,23 +177,40 @@ static int attach_runtimes(struct worker *worker)
 	return spaces_advance(&worker->spaces, 0) ?: guests_attach(&worker->guests, true) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1);
 }
 
+/* The code that a sample ran may have been mapped a moment before. One answer covers the whole batch. */
+static int advance(struct worker *worker, uint64_t time_ns)
+{
+	int result = 0, no_fd;
+
+	if (time_ns > worker->synced_ns)
+		result = ask(worker, CHANNEL_SYNC, &time_ns, WIRE_BIT(CHANNEL_SYNCED), &no_fd);
+	return result ?: spaces_advance(&worker->spaces, time_ns);
+}
+
 static int add_sample(struct worker *worker, const void *record, size_t size)
 {
 	struct snapshot snapshot;
-	int result = snapshot_decode(record, size, &snapshot), no_fd;
+	int result = snapshot_decode(record, size, &snapshot) ?: advance(worker, snapshot.header.time_ns);
 
 	if (result < 0)
 		return result;
 
-	uint64_t time_ns = snapshot.header.time_ns;
+	const struct space *space = spaces_find(&worker->spaces, snapshot.header.pid);
+	struct account *account = accounts_of_space(&worker->accounts, space);
 
-	/* The code that it ran may have been mapped a moment before. One answer covers the whole batch. */
-	if (time_ns > worker->synced_ns)
-		result = ask(worker, CHANNEL_SYNC, &time_ns, WIRE_BIT(CHANNEL_SYNCED), &no_fd);
-	if (result < 0 || (result = spaces_advance(&worker->spaces, time_ns)) < 0)
-		return result;
-	return ledger_add_sample(&worker->ledger, &snapshot,
-				 spaces_find(&worker->spaces, snapshot.header.pid));
+	return account ? ledger_add_sample(&account->ledger, &snapshot, space) : 0;
+}
+
+static int add_sequel(struct worker *worker, const struct sample_record *record)
+{
+	/* An exec may be the first that is heard of a fork. Other sequels follow a sample of the same
+	 * process. */
+	bool may_be_new = worker->accounts.settings.has_replicas && record->event == BEHAVIOUR_EXEC;
+	int result = may_be_new ? advance(worker, record->time_ns) : 0;
+	struct account *account =
+		accounts_of_space(&worker->accounts, spaces_find(&worker->spaces, record->pid));
+
+	return result == 0 && account ? ledger_add_sequel(&account->ledger, record) : result;
 }
 
 static int on_record(void *context, void *record, size_t size)
@@ -185,7 +221,7 @@ static int on_record(void *context, void *record, size_t size)
 	if (size == sizeof(*name) && name->kind == RECORD_KERNEL_NAME)
 		return sites_add_kernel_name(&worker->sites, name->id, name->name, sizeof(name->name));
 	if (size == sizeof(struct sample_record) && name->kind == RECORD_SEQUEL)
-		return ledger_add_sequel(&worker->ledger, record);
+		return add_sequel(worker, record);
 	return add_sample(worker, record, size);
 }
 
@@ -202,19 +238,19 @@ static int collect(struct worker *worker)
 {
 	int result = 0, no_fd;
 
-	while (result >= 0 && !worker->window_closed) {
+	while (result >= 0 && !worker->must_send) {
 		struct pollfd watched[] = { { worker->socket, POLLIN }, { worker->ring_fd, POLLIN } };
 
 		/* The ring is readable from its first sample on, but the probes wake us only when it fills
 		 * up. */
 		poll(watched, ARRAY_SIZE(watched),
-		     worker->owes_survey
-			     ? 0
-			     : go_records_wait_ms(&worker->go, guests_wait_ms(&worker->guests, BATCH_MS)));
+		     worker->owes_survey ? 0
+					 : accounts_wait_ms(&worker->accounts,
+							    guests_wait_ms(&worker->guests, BATCH_MS)));
 		if (watched[0].revents)
 			result = receive(worker, 0, &no_fd);
 		if (result >= 0)
-			result = take_batch(worker) ?: attach_runtimes(worker) ?: go_records_poll(&worker->go);
+			result = take_batch(worker) ?: attach_runtimes(worker) ?: accounts_poll(&worker->accounts);
 	}
 	return result < 0 ? result : take_batch(worker);
 }
@@ -227,8 +263,7 @@ static int confine(struct worker *worker, struct error *error)
 	if (result < 0)
 		return error_set(error, result, "ptop's worker got no samples to read: %s",
 				 strerror(-result));
-	worker->ledger.axes = message.ring.axes;
-	worker->ledger.period_ns = message.ring.period_ns;
+	worker->accounts.settings = message.ring;
 	worker->ring = ring_buffer__new(worker->ring_fd, on_record, worker, NULL);
 	if (!worker->ring)
 		return error_set(error, -errno, "ptop's worker cannot map the sample ring: %m");
@@ -241,7 +276,36 @@ static int confine(struct worker *worker, struct error *error)
 	return 0;
 }
 
-/* The process ends when this returns, so nothing is freed but to lower the peak. */
+/* Nothing is freed but to lower the peak, since the process is about to end. */
+static int send_last_window(struct worker *worker, struct error *error)
+{
+	ring_buffer__free(worker->ring);
+	vec_for_each(binary, &worker->binaries.files)
+		rulebook_close(&(*binary)->rules);
+	accounts_judge(&worker->accounts, worker->reports);
+	return output_send(PROTOCOL_FD, &worker->accounts, &worker->names, &worker->totals,
+			   &worker->guests.notes, error);
+}
+
+/* What is sampled meanwhile waits in the ring, for the next window. */
+static int send_window(struct worker *worker, struct error *error)
+{
+	if (accounts_close_window(&worker->accounts) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+	accounts_judge(&worker->accounts, worker->reports);
+	if (output_send(PROTOCOL_FD, &worker->accounts, &worker->names, &worker->totals,
+			&worker->guests.notes, error) < 0)
+		return -EIO;
+	if (accounts_turn(&worker->accounts) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+	intern_free(&worker->guests.notes);
+	malloc_trim(0);
+	worker->must_send = false;
+	return channel_send(worker->socket, CHANNEL_READY, NULL, -1) < 0
+		       ? error_set(error, -EPIPE, "ptop's monitor has gone")
+		       : 0;
+}
+
 int worker_main(int socket, struct error *error)
 {
 	struct worker worker = {
@@ -250,19 +314,18 @@ int worker_main(int socket, struct error *error)
 		.guests = { &worker.spaces, &worker.binaries, borrow_memory, send_recipe, &worker },
 		.binaries = { .open_side_file = open_side_file, .context = &worker },
 		.sites.binaries = &worker.binaries,
-		.ledger.stacks.sites = &worker.sites,
-		.go.reader = { &worker.ledger, &worker.spaces, { &worker.ledger.stacks } },
+		.accounts = { &worker.sites, &worker.spaces },
 	};
 	int result = confine(&worker, error);
 
-	if (result < 0)
-		return result;
-	result = collect(&worker);
-	if (result < 0)
-		return error_set(error, result, "ptop's worker cannot read its samples: %s",
-				 strerror(-result));
-	ring_buffer__free(worker.ring);
-	go_coverage_judge(&worker.go, worker.reports);
-	return output_send(PROTOCOL_FD, &worker.ledger, &worker.totals, worker.reports, &worker.guests.notes,
-			   error);
+	while (result == 0) {
+		result = collect(&worker);
+		if (result < 0)
+			return error_set(error, result, "ptop's worker cannot read its samples: %s",
+					 strerror(-result));
+		if (!worker.accounts.window_is_open)
+			return send_last_window(&worker, error);
+		result = send_window(&worker, error);
+	}
+	return result;
 }

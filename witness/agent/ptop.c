@@ -88,6 +88,7 @@ int ptop_start(struct ptop *ptop, const char *path, enum frame_type type, const 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0 ||
 	    pipe2(output, O_CLOEXEC) < 0)
 		result = -errno;
+	ptop->has_many_windows = type == FRAME_WATCH;
 	ptop->socket = sockets[0];
 	ptop->stderr_fd = output[0];
 	oom_watch_start(&ptop->oom, "");
@@ -136,6 +137,8 @@ static int read_frame(struct ptop *ptop, uint32_t allowed, union frame *ret, str
 
 	switch (type) {
 	case FRAME_END:
+		if (ptop->has_many_windows && ret->end.ending == ENDED_ON_TIME)
+			return type;
 		ptop->has_sent_end = true;
 		expect_exit(ptop);
 		return type;

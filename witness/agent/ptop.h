@@ -11,6 +11,7 @@ struct ptop {
 	uint64_t deadline_ns; /* on CLOCK_MONOTONIC; the caller sets it, and moves it as the run goes on */
 	int wake_fds[2];      /* the caller's, or -1: ptop_next() returns when one is readable */
 
+	bool has_many_windows; /* so an END on time is not the last */
 	struct oom_watch oom;
 	struct error failure; /* the text of its FAILED frame */
 	bool has_sent_end;

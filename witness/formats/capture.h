@@ -4,14 +4,10 @@
  */
 #pragma once
 
-#include <jansson.h>
-
-#include "common/error.h"
+#include "common/json_text.h"
 #include "common/profile.h"
 
 #define CAPTURE_FORMAT 1
-
-#define auto_json auto_release(json_decrefp)
 
 struct capture_axis {
 	char *name;
