@@ -40,6 +40,25 @@ int cli_next_option(int argc, char **argv, const struct option *options)
 	return CLI_REFUSED;
 }
 
+int cli_read_duration(const char *option, const char *text, int64_t highest_sec, int64_t *ret_sec)
+{
+	static const struct {
+		const char *name;
+		int64_t seconds;
+	} units[] = { { "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
+	char *unit;
+	long long count = strtoll(text, &unit, 10);
+
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		if (equals(unit, units[i].name) && count > 0 && count <= highest_sec / units[i].seconds) {
+			*ret_sec = count * units[i].seconds;
+			return 0;
+		}
+	}
+	return cli_bad_usage("--%s must be a time such as 90s, 30m or 12h, from 1s to %lldd, not '%s'",
+			     option, (long long)highest_sec / 86400, text);
+}
+
 void cli_print_json(const json_t *value)
 {
 	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));

@@ -33,4 +33,7 @@ int cli_bad_usage(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* The `val` of the next long option, with its value in optarg. main() has dealt with --help. */
 int cli_next_option(int argc, char **argv, const struct option *options);
 
+/* Seconds, or a number with s, m, h or d, of at least 1 s. Returns 0, or STATUS_USAGE after reporting it. */
+int cli_read_duration(const char *option, const char *text, int64_t highest_sec, int64_t *ret_sec);
+
 void cli_print_json(const json_t *value);

@@ -2,16 +2,11 @@
 
 #include <stdio.h>
 
-#include "common/text.h"
 #include "witness/cli/cli.h"
+#include "witness/cli/columns.h"
+#include "witness/diff/fields.h"
 
-#define CELL_SIZE 320
-
-enum {
-	COLUMN_COUNT = 9
-};
-
-static const char *const columns[COLUMN_COUNT][2] = {
+static const struct column columns[] = {
 	{ "ID", "id" },
 	{ "STARTED", "started_at" },
 	{ "WORKLOAD", "workload" },
@@ -21,49 +16,24 @@ static const char *const columns[COLUMN_COUNT][2] = {
 	{ "SECONDS", "duration_sec" },
 	{ "BASELINE", "baseline" },
 	{ "VERDICT", "verdict" },
+	{},
 };
 
-static const char *cell_text(char cell[CELL_SIZE], const json_t *value)
+static void print_table(json_t *captures)
 {
-	if (json_is_number(value))
-		snprintf(cell, CELL_SIZE, "%.*f", json_is_real(value), json_number_value(value));
-	else if (json_string_length(value))
-		text_clean(cell, CELL_SIZE, json_string_value(value), json_string_length(value));
-	else
-		return "-";
-	return cell;
-}
+	json_t *capture;
+	size_t i;
 
-/* The header, for a NULL capture. */
-static void print_row(const json_t *capture, const size_t *widths)
-{
-	const json_t *finding =
-		json_array_get(json_object_get(json_object_get(capture, "diff"), "findings"), 0);
-	char cell[CELL_SIZE];
+	json_array_foreach(captures, i, capture) {
+		const json_t *finding =
+			json_array_get(json_object_get(json_object_get(capture, "diff"), "findings"), 0);
 
-	for (size_t i = 0; i < COLUMN_COUNT; i++)
-		printf("%-*s", i + 1 < COLUMN_COUNT ? (int)widths[i] + 2 : 0,
-		       capture ? cell_text(cell, json_object_get(capture, columns[i][1])) : columns[i][0]);
-	if (finding)
-		printf(": %s", cell_text(cell, json_object_get(finding, "function")));
-	putchar('\n');
-}
-
-static void print_table(const json_t *captures)
-{
-	size_t widths[COLUMN_COUNT], index;
-	char cell[CELL_SIZE];
-	const json_t *capture;
-
-	for (size_t i = 0; i < COLUMN_COUNT; i++) {
-		widths[i] = strlen(columns[i][0]);
-		json_array_foreach(captures, index, capture)
-			widths[i] = MAX(widths[i],
-					strlen(cell_text(cell, json_object_get(capture, columns[i][1]))));
+		if (finding)
+			json_object_set_new(capture, "verdict",
+					    json_sprintf("%s: %s", text_at(capture, "verdict"),
+							 text_at(finding, "function")));
 	}
-	print_row(NULL, widths);
-	json_array_foreach(captures, index, capture)
-		print_row(capture, widths);
+	columns_print(captures, columns);
 }
 
 static int list(const char *directory, json_t **ret, struct error *error)

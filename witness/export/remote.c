@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "witness/export/address.h"
 
 #define CONNECT_TIMEOUT_SEC 10L
 #define TOTAL_TIMEOUT_SEC 30L
@@ -24,13 +25,14 @@ struct remote {
 	const char *ca_file, *token_name;
 	char *token, *user;
 	char origin[320];
-	bool is_secure, is_loopback;
+	bool is_secure, is_loopback, keeps_to_public;
 };
 
 struct transfer {
 	struct buffer *body;
 	size_t received, limit;
 	int stop_fd;
+	bool was_barred;
 	char reason[CURL_ERROR_SIZE];
 };
 
@@ -176,6 +178,14 @@ int remote_add_header(struct remote *remote, const char *name, const char *value
 	return append_header(&remote->headers, name, value) < 0 ? out_of_memory(error) : 0;
 }
 
+int remote_keep_to_public(struct remote *remote, struct error *error)
+{
+	if (!remote->is_secure)
+		return error_set(error, -EINVAL, "the URL must start with https://");
+	remote->keeps_to_public = true;
+	return 0;
+}
+
 const char *remote_origin(const struct remote *remote)
 {
 	return remote->origin;
@@ -210,6 +220,15 @@ static int should_stop(void *context, curl_off_t download_size __attribute__((un
 	return poll(&(struct pollfd){ ((struct transfer *)context)->stop_fd, POLLIN }, 1, 0) > 0;
 }
 
+static curl_socket_t open_if_public(void *context, curlsocktype purpose __attribute__((unused)),
+				    struct curl_sockaddr *address)
+{
+	if (address_is_public(&address->addr))
+		return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+	((struct transfer *)context)->was_barred = true;
+	return CURL_SOCKET_BAD;
+}
+
 /* libcurl verifies TLS and follows no redirect unless it is told otherwise. */
 static int perform(const struct remote *remote, CURL *curl, CURLU *url, struct transfer *transfer,
 		   struct error *error)
@@ -224,8 +243,12 @@ static int perform(const struct remote *remote, CURL *curl, CURLU *url, struct t
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 	/* A proxy would carry what is meant for this host, token included, to another. */
-	if (remote->is_loopback)
+	if (remote->is_loopback || remote->keeps_to_public)
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
+	if (remote->keeps_to_public) {
+		curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_if_public);
+		curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, transfer);
+	}
 	if (remote->ca_file) {
 		curl_easy_setopt(curl, CURLOPT_CAINFO, remote->ca_file);
 		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
@@ -240,6 +263,8 @@ static int perform(const struct remote *remote, CURL *curl, CURLU *url, struct t
 				 transfer->limit / KIB);
 	if (code == CURLE_ABORTED_BY_CALLBACK)
 		return error_set(error, -ECANCELED, "interrupted while waiting for %s", remote->origin);
+	if (code == CURLE_COULDNT_CONNECT && transfer->was_barred)
+		return error_set(error, -EPERM, "%s is not at a public address", remote->origin);
 	if (code != CURLE_OK)
 		return error_set(error, -EIO, "%s: %s", remote->origin,
 				 *transfer->reason ? transfer->reason : curl_easy_strerror(code));

@@ -44,6 +44,12 @@ int remote_set_user(struct remote *remote, const char *user, struct error *error
 /* A header for every call. */
 int remote_add_header(struct remote *remote, const char *name, const char *value, struct error *error);
 
+/*
+ * For a URL from someone who may not reach into this host's network: it must be https://, no proxy is used,
+ * and each address that its name gives is checked just before connecting.
+ */
+int remote_keep_to_public(struct remote *remote, struct error *error);
+
 /* "scheme://host:port". Messages name no more than this, since the rest of a URL may be a secret. */
 const char *remote_origin(const struct remote *remote);
 

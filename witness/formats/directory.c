@@ -1,9 +1,20 @@
 #include "witness/formats/directory.h"
 
 #include <libgen.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "common/base.h"
+
+int directory_choose(const char *const (*places)[2], size_t count, char path[PATH_MAX])
+{
+	for (size_t i = 0; i < count; i++)
+		if (places[i][0] && *places[i][0])
+			return snprintf(path, PATH_MAX, "%s%s", places[i][0], places[i][1]) < PATH_MAX
+				       ? 0
+				       : -ENAMETOOLONG;
+	return -ENOENT;
+}
 
 int directory_check_writable(const char *path, struct error *error)
 {

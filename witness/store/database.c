@@ -88,6 +88,14 @@ static int create_schema(sqlite3 *db, const struct database_format *format, stru
 	return database_end_transaction(db, result, error);
 }
 
+bool database_exists(const char *directory, const struct database_format *format)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", directory, format->file_name);
+	return access(path, F_OK) == 0 || errno != ENOENT;
+}
+
 int database_open(const char *directory, const struct database_format *format, sqlite3 **ret,
 		  struct error *error)
 {

@@ -16,6 +16,9 @@ struct database_format {
 	const char *schema;
 };
 
+/* False only when there is certainly none. */
+bool database_exists(const char *directory, const struct database_format *format);
+
 /* Creates the folder and the file as needed. A newer format, or another program's file, is left untouched. */
 int database_open(const char *directory, const struct database_format *format, sqlite3 **ret,
 		  struct error *error);
