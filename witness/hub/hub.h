@@ -8,10 +8,12 @@
 struct route;
 
 struct hub {
-	const char *data_dir; /* no other hub is using it */
-	sqlite3 *control;     /* shared by every thread: see control_lock() */
-	int stop_fd;	      /* readable once the hub is stopping */
+	const char *data_dir;	       /* no other hub is using it */
+	sqlite3 *control;	       /* shared by every thread: see control_lock() */
+	int stop_fd;		       /* readable once the hub is stopping */
 	const char *const *host_names; /* that agents may know it by, ending in NULL; none for any */
+	struct server *server;
+	struct sessions *sessions;
 
 	/* Each is set by its feature's start(). */
 	struct fleet *fleet;

@@ -74,5 +74,8 @@ int call_reply_json(struct call *call, unsigned int status, json_t *value, struc
 /* {"code", "message"} with the status for that errno: what the server does when a handler fails. */
 void call_reply_failure(struct call *call, int code, const struct error *error);
 
+/* A 429 that says when to come back, in "retry_after_seconds" and in Retry-After. `error` has the message. */
+int call_reply_over_limit(struct call *call, int64_t retry_after_sec, struct error *error);
+
 /* Adds to the reply that has been made. */
 void call_add_header(struct call *call, const char *name, const char *value);

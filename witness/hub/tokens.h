@@ -6,6 +6,7 @@
 #define TENANT_NAME_MAX 63
 #define TOKEN_NAME_MAX 255
 #define TOKEN_SIZE 64 /* with the NUL */
+#define TOKEN_HASH_SIZE 65
 #define TOKEN_LIFE_SEC_MAX (3650 * 86400)
 #define TOKEN_USES_MAX 1000000
 
@@ -46,6 +47,7 @@ struct token_order {
 };
 
 void token_generate(enum token_kind kind, char token[TOKEN_SIZE]);
+void token_hash(const char *token, char hash[TOKEN_HASH_SIZE]);
 
 /* The result is as in the list, plus "token". */
 int tokens_add(sqlite3 *db, struct actor actor, const struct token_order *order, json_t **ret,

@@ -1,0 +1,11 @@
+/* Each is defined in the file of its name, and listed in features.c. */
+#pragma once
+
+#include "witness/hub/hub.h"
+
+extern const struct feature status_feature;
+extern const struct feature capture_api_feature;
+extern const struct feature settings_api_feature;
+extern const struct feature agent_api_feature;
+extern const struct feature fleet_feature;
+extern const struct feature courier_feature;
