@@ -11,6 +11,19 @@ struct thread_struct {
 	unsigned long fsbase;
 };
 
+#elif defined(__TARGET_ARCH_arm64)
+
+struct pt_regs {
+	unsigned long long regs[31], pc, pstate, orig_x0;
+	int syscallno;
+};
+
+struct thread_struct {
+	struct {
+		unsigned long tp_value;
+	} uw;
+};
+
 #else
 #error "This processor is not supported."
 #endif

@@ -43,7 +43,16 @@ struct signal_struct {
 	unsigned long long sum_sched_runtime;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
+	struct uprobes_state uprobes_state;
 	unsigned long start_stack;
 };
 
@@ -84,6 +93,7 @@ struct return_instance {
 
 struct uprobe_task {
 	struct return_instance *return_instances;
+	unsigned long vaddr, xol_vaddr;
 };
 
 struct task_struct {

@@ -99,15 +99,24 @@ struct section {
 };
 
 #define USER_REGISTERS_MAX 33
+#define PROBED_RETURNS_MAX 2
+
+/* A return probe swaps a return address for the kernel's trampoline. This is the caller, as it should be. */
+struct probed_return {
+	__u64 sp, pc;
+};
 
 struct user_state {
 	__u64 registers[USER_REGISTERS_MAX]; /* by DWARF number */
 	__u64 stack_top;		     /* where the thread's first frame began, or 0 */
 	__u64 goroutine_sp, goroutine_pc;    /* where the goroutine left off for a system stack, or 0 */
+	__u64 goroutine_link;		     /* and its link register, on a processor that has one */
 	__u64 system_sp;		     /* where Go's next switch to the system stack lands, or 0 */
+	__u64 trampoline;		     /* or 0 */
+	struct probed_return probed_returns[PROBED_RETURNS_MAX];
 	__u8 on_system_stack;
 	__u8 in_go_signal_handler;
-	__u8 newborn; /* it has not yet run an instruction */
+	__u8 newborn; /* it has a new stack, and has not yet run an instruction */
 	__u8 padding[5];
 };
 

@@ -6,7 +6,7 @@
 
 /* One probe can interrupt another, and some can be preempted, so a CPU needs several. */
 #define SCRATCH_SLOTS 4
-#define PROBED_RETURNS_MAX 2
+#define INSTRUCTION_BYTES_MAX 16
 
 struct scratch {
 	__u64 in_use;
@@ -99,19 +99,28 @@ static __always_inline __u32 put_stack(struct task_struct *other, struct bpf_dyn
 	return end;
 }
 
-/* A return probe takes the place of a return address on the stack. The copy gets the real one back. */
-static __always_inline void undo_return_probes(struct task_struct *task, struct bpf_dynptr *record,
-					       __u32 offset, __u64 address, __u32 size)
+/* Global, so that its paths join. It takes plain numbers for that reason. */
+__noinline int undo_uprobes(struct user_state *state, __u64 utask_address, __u64 mm_address)
 {
-	struct return_instance *probed =
-		bpf_core_field_exists(task->utask) ? task->utask->return_instances : NULL;
+	struct uprobe_task *utask = (struct uprobe_task *)utask_address;
+	struct mm_struct *mm = (struct mm_struct *)mm_address;
 
-	for (int depth = 0; depth < PROBED_RETURNS_MAX && probed; depth++, probed = probed->next) {
-		__u64 return_address = probed->orig_ret_vaddr, place = probed->stack - address;
+	if (!bpf_core_type_exists(struct xol_area) || !state || !utask)
+		return 0;
 
-		if (place < size)
-			bpf_dynptr_write(record, offset + place, &return_address, sizeof(return_address), 0);
+	struct return_instance *probed = BPF_CORE_READ(utask, return_instances);
+	__u64 into_copy = state->registers[ARCH_PC] - BPF_CORE_READ(utask, xol_vaddr);
+
+	/* The kernel steps a copy of the probed instruction, which is in no file. */
+	if (into_copy < INSTRUCTION_BYTES_MAX)
+		state->registers[ARCH_PC] = BPF_CORE_READ(utask, vaddr) + into_copy;
+	state->trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
+	for (int depth = 0; depth < PROBED_RETURNS_MAX && probed; depth++) {
+		state->probed_returns[depth].sp = BPF_CORE_READ(probed, stack) + ARCH_RETURN_ADDRESS_BYTES;
+		state->probed_returns[depth].pc = BPF_CORE_READ(probed, orig_ret_vaddr);
+		probed = BPF_CORE_READ(probed, next);
 	}
+	return 0;
 }
 
 /* Returns whether there is a user context. In exec the registers are the old program's, but not the memory.
@@ -124,6 +133,9 @@ static __always_inline bool read_user_snapshot(struct task_struct *other, struct
 	if (task->mm && !(task->flags & (PF_EXITING | PF_IO_WORKER)) &&
 	    !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
 		bound_stacks(other, snapshot, pid);
+		if (bpf_core_field_exists(task->utask))
+			undo_uprobes(&snapshot->state, (__u64)BPF_CORE_READ(task, utask),
+				     (__u64)BPF_CORE_READ(task, mm));
 		return true;
 	}
 	snapshot->current = snapshot->earlier = (struct span){};
@@ -183,8 +195,6 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 	offset = put_section(&record, offset, SECTION_USER_STATE, state_size, 0);
 	bpf_dynptr_write(&record, offset - state_size, &room->user.state, state_size, 0);
 	offset = put_stack(other, &record, offset, room->user.current.low, current_size);
-	undo_return_probes(other ?: bpf_get_current_task_btf(), &record, offset - current_size,
-			   room->user.current.low, current_size);
 	offset = put_stack(other, &record, offset, room->user.earlier.low, earlier_size);
 	put_chains(other, &room->walk, &record,
 		   put_section(&record, offset, SECTION_CHAINS, chains_size, 0) - chains_size);

@@ -10,13 +10,15 @@
 #define SIGNAL_FRAME_ALIGNMENT 16
 #define SIGNAL_FRAME_BYTES_MAX (16 * 1024)
 
-/* Go's runtime.g and runtime.m. Only m.curg has moved between releases. */
+/* Go's runtime.g and runtime.m. Only m.curg and the saved link register have moved between releases. */
 #define G_STACK_LOW 0
 #define G_STACK_HIGH 8
 #define G_STACK_GUARD 16
 #define G_M 48
 #define G_SAVED_SP 56
 #define G_SAVED_PC 64
+#define G_SAVED_LINK 88 /* before Go 1.25, a word that is 0 here */
+#define G_SAVED_LINK_BEFORE_1_25 96
 #define M_G0 0
 #define M_CURG 184
 #define M_CURG_BEFORE_1_25 192
@@ -101,7 +103,7 @@ struct tls_search {
 
 static long try_tls_slot(__u64 index, struct tls_search *search)
 {
-	__s64 offset = (__s64)(index + 1) * ARCH_GO_TLS_STEP;
+	__s64 offset = ARCH_GO_TLS_FIRST + (__s64)index * ARCH_GO_TLS_STEP;
 	__u64 g;
 
 	if (bpf_probe_read_user(&g, sizeof(g), (const void *)(search->thread_pointer + offset)))
@@ -133,15 +135,21 @@ static __always_inline __u64 running_goroutine(struct task_struct *other, __u32 
 	if (!member || (other && !member->is_go))
 		return 0;
 
-	__u64 g = user_word(other, thread_pointer + (member->go_tls_offset ?: ARCH_GO_TLS_STEP));
+	__s32 offset = member->go_tls_offset ?: ARCH_GO_TLS_FIRST;
+	__u64 g = user_word(other, thread_pointer + offset);
 	struct tls_search search = { thread_pointer, sp };
 
-	if ((g == in_register || !is_running_goroutine(other, in_register, sp)) && go_thread_of(other, g))
+	if ((g == in_register || !is_running_goroutine(other, in_register, sp)) && go_thread_of(other, g)) {
+		if (ARCH_GO_TLS_NEEDS_C && !member->go_tls_offset)
+			member->go_tls_offset = offset;
 		return g;
+	}
 	if (go_thread_of(other, in_register))
 		search.g = in_register;
-	else if (member->go_tls_offset || !member->is_go || !is_time_to_search(member->samples_without_go++))
+	else if (member->go_tls_offset || !member->is_go)
 		return 0;
+	if ((ARCH_GO_TLS_NEEDS_C || !search.g) && (other || !is_time_to_search(member->samples_without_go++)))
+		return search.g;
 	if (!other)
 		bpf_loop(GO_TLS_SLOTS_MAX, try_tls_slot, &search, 0);
 	if (search.offset)
@@ -164,20 +172,42 @@ static __always_inline __u64 user_goroutine(struct task_struct *other, __u64 m)
 	return user_word(other, g + G_M) == m ? g : 0;
 }
 
+/* Without cgo, Go keeps its thread-locals in the thread record, or has none. */
+static __always_inline bool go_has_c(__u32 pid, __u64 thread_pointer, __u64 m)
+{
+	if (!ARCH_GO_TLS_NEEDS_C)
+		return thread_pointer - m > M_CURG_BEFORE_1_25;
+
+	struct member *member = bpf_map_lookup_elem(&members, &pid);
+
+	return member && member->go_tls_offset;
+}
+
+static __always_inline void read_saved_goroutine(struct task_struct *other, struct user_state *state, __u64 g)
+{
+	state->goroutine_sp = user_word(other, g + G_SAVED_SP);
+	state->goroutine_pc = user_word(other, g + G_SAVED_PC);
+	if (!ARCH_RETURN_ADDRESS_BYTES)
+		state->goroutine_link =
+			user_word(other, g + G_SAVED_LINK) ?: user_word(other, g + G_SAVED_LINK_BEFORE_1_25);
+}
+
 /* Narrows the bounds for a Go thread. It leaves those of a stack that the C library made, ending at `top`. */
 static __always_inline int bound_go_stacks(struct task_struct *other, struct user_snapshot *snapshot, __u64 g,
-					   __u64 thread_pointer, __u64 top)
+					   __u32 pid, __u64 thread_pointer, __u64 top)
 {
 	__u64 sp = snapshot->state.registers[ARCH_SP], m = user_word(other, g + G_M),
 	      g0 = user_word(other, m + M_G0);
 	__u64 user = user_goroutine(other, m), low = user_word(other, user + G_STACK_LOW),
 	      high = user_word(other, user + G_STACK_HIGH);
-	/* Without cgo, Go keeps its thread-locals in the thread record. */
-	bool has_c = thread_pointer - m > M_CURG_BEFORE_1_25;
+	bool has_c = go_has_c(pid, thread_pointer, m);
 
 	snapshot->state.system_sp = user_word(other, g0 + G_SAVED_SP);
 	if (sp >= low && sp < high) {
 		snapshot->current.high = high;
+		/* On its way to the system stack, it makes a call that overwrites a link register. */
+		if (!ARCH_RETURN_ADDRESS_BYTES && snapshot->state.registers[ARCH_GOROUTINE_REGISTER] == g0)
+			read_saved_goroutine(other, &snapshot->state, user);
 		/* It may be in a callback from C. */
 		if (has_c && top - snapshot->state.system_sp <= STACK_BYTES_MAX)
 			snapshot->earlier = (struct span){ snapshot->state.system_sp, top };
@@ -186,8 +216,7 @@ static __always_inline int bound_go_stacks(struct task_struct *other, struct use
 	if (!has_c)
 		snapshot->current.high = user_word(other, g0 + G_STACK_HIGH);
 	snapshot->state.on_system_stack = true;
-	snapshot->state.goroutine_sp = user_word(other, user + G_SAVED_SP);
-	snapshot->state.goroutine_pc = user_word(other, user + G_SAVED_PC);
+	read_saved_goroutine(other, &snapshot->state, user);
 
 	/* A vDSO call changes stacks without saving sp or changing goroutines. */
 	if (g != user)
@@ -283,7 +312,7 @@ static __always_inline int bound_stacks(struct task_struct *other, struct user_s
 	own->low = sp - ARCH_RED_ZONE;
 	snapshot->state.stack_top = thread_stack_top(other, sp);
 	if (g)
-		bound_go_stacks(other, snapshot, g, thread_pointer, snapshot->state.stack_top);
+		bound_go_stacks(other, snapshot, g, pid, thread_pointer, snapshot->state.stack_top);
 	if (!own->high)
 		own->high = stack_end(other, sp, snapshot->state.stack_top);
 	return 0;

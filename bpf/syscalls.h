@@ -123,8 +123,8 @@ __noinline int describe_syscall(struct sample_record *header)
 		return 0;
 
 	int transfer = transfer_of(header->detail);
-	__u64 first = arch_argument(regs, 0), third = arch_argument(regs, 2);
-	struct message_sum sum = { arch_argument(regs, 1) };
+	__u64 first = arch_syscall_argument(regs, 0), third = arch_syscall_argument(regs, 2);
+	struct message_sum sum = { arch_syscall_argument(regs, 1) };
 
 	header->event = event_of(header->detail, header->error, first, third);
 	if (!header->size)

@@ -1,6 +1,7 @@
 #include "ptop/monitor/heap_lane.h"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/utsname.h>
 
 #include "ptop/unwind/arch.h"
@@ -11,7 +12,7 @@
 #define UNCALLED_RARITY 5
 
 void emulated_stub(size_t size), stepped_stub(size_t size);
-__asm__(".pushsection .text; .local emulated_stub, stepped_stub\n"
+__asm__(".pushsection .text; .balign 4; .local emulated_stub, stepped_stub\n"
 	"emulated_stub: " ARCH_EMULATED_STUB "\n"
 	"stepped_stub: " ARCH_STEPPED_STUB "\n"
 	".popsection");
@@ -80,6 +81,7 @@ static bool kernel_is_within(const char *first, const char *end)
 
 /* A return probe swaps the return address for the kernel's own. Trying whether that kills is not an option.
  */
+#if defined(__x86_64__)
 static const char *harm_from_return_probes(pid_t pid)
 {
 	auto_close int process_fd = process_open(pid);
@@ -93,6 +95,17 @@ static const char *harm_from_return_probes(pid_t pid)
 		return "before Linux 6.11, a return probe kills a process that has a shadow stack";
 	return NULL;
 }
+#else
+static const char *harm_from_return_probes(pid_t pid)
+{
+	const unsigned long has_guarded_control_stack = 1UL << 32;
+
+	(void)pid;
+	if ((getauxval(AT_HWCAP) & has_guarded_control_stack) && kernel_is_within("6.13", "6.18"))
+		return "before Linux 6.18, a return probe kills a process that has a guarded control stack";
+	return NULL;
+}
+#endif
 
 static int attach_process(struct lane *lane, pid_t pid, bool to_stay)
 {

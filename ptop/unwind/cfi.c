@@ -54,14 +54,19 @@ struct rule cfi_rule(Dwarf_CFI *cfi, uint64_t address)
 	struct rule rule = { .kind = RULE_OFFSETS };
 	struct register_rule return_address;
 
-	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0 ||
-	    dwarf_frame_info(frame, NULL, NULL, &rule.is_signal_frame) != ARCH_PC ||
-	    !read_register_rule(frame, ARCH_PC, &return_address))
+	int column = cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0
+			     ? dwarf_frame_info(frame, NULL, NULL, &rule.is_signal_frame)
+			     : -1;
+
+	if (column < 0 || column >= ARCH_REGISTER_COUNT ||
+	    !read_register_rule(frame, column, &return_address))
 		return (struct rule){ .kind = RULE_NONE };
-	/* An undefined return address marks the outermost frame. One that is "unchanged" would loop. */
-	if (return_address.count == 0)
-		return (struct rule){ .kind = return_address.operations ? RULE_ROOT : RULE_NONE };
-	if (rule.is_signal_frame || !reduce_to_offsets(frame, &rule)) {
+	/* An undefined return address marks the outermost frame. An "unchanged" pc would loop. */
+	if (return_address.count == 0 && return_address.operations && column == ARCH_RETURN_ADDRESS)
+		return (struct rule){ .kind = RULE_ROOT };
+	if (return_address.count == 0 && column == ARCH_PC)
+		return (struct rule){ .kind = RULE_NONE };
+	if (rule.is_signal_frame || column != ARCH_RETURN_ADDRESS || !reduce_to_offsets(frame, &rule)) {
 		rule.kind = RULE_EXPRESSION;
 		rule.frame = take_pointer(frame);
 	}
@@ -76,7 +81,7 @@ static bool step_by_offsets(const struct rule *rule, const struct snapshot *snap
 
 	/* Only the last, the return address, is sure to be needed. */
 	for (size_t i = 0; i < ARCH_PRESERVED_COUNT; i++)
-		found = rule->saved_at[i] &&
+		found = !rule->saved_at[i] ||
 			snapshot_read(snapshot, cfa + rule->saved_at[i], &registers->values[preserved[i]]);
 	registers->values[ARCH_SP] = cfa;
 	return found;
@@ -87,8 +92,11 @@ static bool restore(Dwarf_Frame *frame, int number, const struct expression_inpu
 	struct register_rule rule;
 	uint64_t result;
 
-	if (!read_register_rule(frame, number, &rule) || rule.count == 0 ||
-	    !expression_evaluate(rule.operations, rule.count, input, &result))
+	if (!read_register_rule(frame, number, &rule))
+		return false;
+	if (rule.count == 0)
+		return true;
+	if (!expression_evaluate(rule.operations, rule.count, input, &result))
 		return false;
 
 	uint8_t last = rule.operations[rule.count - 1].atom;
@@ -104,6 +112,7 @@ static bool step_by_expressions(Dwarf_Frame *frame, const struct snapshot *snaps
 {
 	const struct registers callee = *registers;
 	struct expression_input input = { snapshot, &callee };
+	int column = dwarf_frame_info(frame, NULL, NULL, NULL);
 	Dwarf_Op *cfa;
 	size_t count;
 
@@ -111,14 +120,17 @@ static bool step_by_expressions(Dwarf_Frame *frame, const struct snapshot *snaps
 		return false;
 	registers->values[ARCH_SP] = input.cfa;
 	for (int number = 0; number < ARCH_REGISTER_COUNT; number++)
-		if (!restore(frame, number, &input, &registers->values[number]) && number == ARCH_PC)
+		if (!restore(frame, number, &input, &registers->values[number]) && number == column)
 			return false;
+	registers->values[ARCH_RETURN_ADDRESS] = registers->values[column];
 	return true;
 }
 
 bool cfi_step(const struct rule *rule, const struct snapshot *snapshot, struct registers *registers)
 {
-	if (rule->kind == RULE_OFFSETS)
-		return step_by_offsets(rule, snapshot, registers);
-	return step_by_expressions(rule->frame, snapshot, registers);
+	bool stepped = rule->kind == RULE_OFFSETS ? step_by_offsets(rule, snapshot, registers)
+						  : step_by_expressions(rule->frame, snapshot, registers);
+
+	arch_return(registers);
+	return stepped;
 }

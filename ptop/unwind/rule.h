@@ -30,6 +30,7 @@ enum go_role {
 	GO_CLONES,	/* goes on in the new thread, where it has no caller */
 	GO_REALIGNS,	/* moves sp in a way that only its frame pointer undoes */
 	GO_INTERRUPTS,	/* its caller did not call it, but was stopped at that instruction */
+	GO_LAYS_OUT_ITS_FRAME, /* so a link register is not saved where the compiler would put it */
 };
 
 struct rule {

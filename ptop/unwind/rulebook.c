@@ -27,10 +27,13 @@ static const struct {
 	{ "runtime.asmcgocall", RULE_GO, GO_CALLS_C, true },
 	{ "runtime.cgocallback", RULE_GO, GO_CALLED_BACK, true },
 	{ "runtime.morestack", RULE_GO, GO_GROWS_STACK, true },
-	{ "runtime.clone", RULE_GO, GO_CLONES, true },
+	{ "runtime.morestack_noctxt", RULE_GO, GO_GROWS_STACK, true },
+	{ "runtime.clone", RULE_GO, GO_CLONES },
 	{ "runtime.schedule", RULE_GO, GO_SCHEDULES },
 	{ "runtime.asyncPreempt", RULE_GO, GO_INTERRUPTS },
 	{ "runtime.sigpanic", RULE_GO, GO_INTERRUPTS },
+	{ "crosscall2", RULE_GO, GO_LAYS_OUT_ITS_FRAME },
+	{ "runtime.asmcgocall_no_g", RULE_GO, GO_LAYS_OUT_ITS_FRAME },
 };
 
 struct rulebook rulebook_open(struct module *module)
@@ -97,6 +100,9 @@ static struct rule native_rule(struct rulebook *book, uint64_t address, uint64_t
 	 */
 	bool is_planted = is_call && !follows_call(book, offset);
 
+	/* Before LLVM 15, arm64's rules hold only at calls, so in a leaf the code has the last word. */
+	if (!is_call && rule.kind == RULE_OFFSETS)
+		arch_read_rule(book->image, book->size, offset, is_call, &rule);
 	if (!is_planted && rule.kind != RULE_NONE)
 		return rule;
 	rule_free(&rule);
@@ -104,6 +110,8 @@ static struct rule native_rule(struct rulebook *book, uint64_t address, uint64_t
 		return (struct rule){ .kind = RULE_SIGNAL_RETURN, .is_signal_frame = true };
 	if (is_planted && arch_is_coroutine_exit(book->image + offset, book->size - offset))
 		return (struct rule){ .kind = RULE_COROUTINE_ROOT };
+	if (!is_planted && arch_read_rule(book->image, book->size, offset, is_call, &rule))
+		return rule;
 	return (struct rule){ .kind = is_planted ? RULE_NOT_CALLED : RULE_NONE };
 }
 
@@ -120,8 +128,13 @@ struct rule rulebook_find(struct rulebook *book, uint64_t file_offset, bool is_c
 
 	/* Go's runtime fakes return addresses that no call precedes, and puts an instruction after every
 	 * call. */
-	if (go && gopclntab_frame(go, address + is_call, &frame) == 0)
-		return go_rule(&frame);
+	if (go && gopclntab_frame(go, address + is_call, &frame) == 0) {
+		struct rule rule = go_rule(&frame);
+
+		if (rule.go_role == GO_LAYS_OUT_ITS_FRAME)
+			arch_read_rule(book->image, book->size, resume_offset, is_call, &rule);
+		return rule;
+	}
 	count_lookup(book);
 	return native_rule(book, address, resume_offset, is_call);
 }

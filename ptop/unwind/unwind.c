@@ -3,9 +3,6 @@
 #include "ptop/runtimes/runtime.h"
 #include "ptop/unwind/cfi.h"
 
-/* The loader's and musl's start-up code has no rules, but only it can be this near the top of the stack. */
-#define STARTUP_FRAME_BYTES 128
-
 enum step {
 	STEP_LOST,
 	STEP_TO_CALLER,
@@ -17,15 +14,25 @@ struct walk {
 	const struct snapshot *snapshot;
 	const struct unwind_code *code;
 	struct registers registers;
-	bool is_call;
+	bool is_call, came_by_frame_pointer;
 	/* Go's two stacks: where the walk goes on when it comes to a switch between them. */
 	bool on_system_stack, passed_scheduler;
-	uint64_t goroutine_sp, goroutine_pc, system_sp;
+	uint64_t goroutine_sp, goroutine_pc, goroutine_link, system_sp;
 };
 
 static enum step to_caller_if(bool stepped)
 {
 	return stepped ? STEP_TO_CALLER : STEP_LOST;
+}
+
+static void undo_return_probe(const struct walk *walk, struct registers *registers)
+{
+	const struct user_state *user = &walk->snapshot->user;
+	uint64_t *values = registers->values;
+
+	for (size_t i = 0; i < PROBED_RETURNS_MAX && values[ARCH_PC] == user->trampoline; i++)
+		if (values[ARCH_SP] == user->probed_returns[i].sp)
+			values[ARCH_PC] = user->probed_returns[i].pc;
 }
 
 /* Code in no file, as a JIT's is, cannot be checked. */
@@ -43,10 +50,14 @@ static bool try_guess(struct walk *walk, bool (*guess)(const struct snapshot *, 
 {
 	struct registers caller = walk->registers;
 
-	if (!guess(walk->snapshot, &caller) || caller.values[ARCH_SP] <= walk->registers.values[ARCH_SP] ||
+	if (!guess(walk->snapshot, &caller))
+		return false;
+	undo_return_probe(walk, &caller);
+	if (caller.values[ARCH_SP] <= walk->registers.values[ARCH_SP] ||
 	    !can_return_to(walk, caller.values[ARCH_PC], needs_file))
 		return false;
 	walk->registers = caller;
+	walk->came_by_frame_pointer = guess == arch_step_frame_pointer;
 	return true;
 }
 
@@ -59,10 +70,12 @@ static bool frame_pointer_is_a_callers(const struct walk *walk)
 
 	if (!snapshot_read(walk->snapshot, values[ARCH_FP], &word))
 		return false;
+	if (!walk->is_call && !arch_leaf_has_frame(walk->snapshot, &walk->registers))
+		return true;
 	for (uint64_t at = values[ARCH_SP]; at < values[ARCH_FP] && snapshot_read(walk->snapshot, at, &word);
 	     at += sizeof(word))
 		if (walk->code->find(walk->code->context, word, true, &rule) >= 0 &&
-		    rule.kind == RULE_OFFSETS && rule.cfa_register == ARCH_FP)
+		    arch_sets_frame_pointer(&rule))
 			return true;
 	return false;
 }
@@ -71,8 +84,6 @@ static enum step step_without_rule(struct walk *walk, const struct rule *rule)
 {
 	const struct user_state *user = &walk->snapshot->user;
 
-	if (!walk->is_call && user->newborn)
-		return STEP_AT_ROOT;
 	/* As in a PLT that lld made, or musl's memcpy. JIT code does not keep the alignment that this relies
 	 * on. */
 	if (!walk->is_call && rule->kind == RULE_NONE && try_guess(walk, arch_step_frameless, true))
@@ -81,7 +92,7 @@ static enum step step_without_rule(struct walk *walk, const struct rule *rule)
 	    try_guess(walk, arch_step_frame_pointer, false))
 		return STEP_TO_CALLER;
 	if (rule->kind == RULE_NONE &&
-	    user->stack_top - walk->registers.values[ARCH_SP] <= STARTUP_FRAME_BYTES)
+	    user->stack_top - walk->registers.values[ARCH_SP] <= ARCH_STARTUP_FRAME_BYTES)
 		return STEP_AT_ROOT;
 	return STEP_LOST;
 }
@@ -95,8 +106,10 @@ static enum step resume_goroutine(struct walk *walk)
 {
 	walk->on_system_stack = false;
 	walk->registers.values[ARCH_SP] = walk->goroutine_sp;
+	/* Where there is no link register, these two are one. */
+	walk->registers.values[ARCH_RETURN_ADDRESS] = walk->goroutine_link;
 	walk->registers.values[ARCH_PC] = walk->goroutine_pc;
-	walk->goroutine_sp = walk->goroutine_pc = 0;
+	walk->goroutine_sp = walk->goroutine_pc = walk->goroutine_link = 0;
 	return STEP_TO_CALLER;
 }
 
@@ -113,9 +126,8 @@ static enum step step_callback(struct walk *walk, const struct rule *rule)
 		walk->on_system_stack = true;
 		values[ARCH_SP] = walk->system_sp;
 	}
-	/* The frame starts with the place at which switches landed before the callback. */
 	if (values[ARCH_SP] == walk->system_sp &&
-	    !snapshot_read(walk->snapshot, walk->system_sp, &walk->system_sp))
+	    !snapshot_read(walk->snapshot, walk->system_sp + ARCH_GO_CALLBACK_SP_AT, &walk->system_sp))
 		return STEP_LOST;
 	return step_go_frame(walk, rule);
 }
@@ -126,10 +138,14 @@ static bool has_switched(const struct walk *walk, uint64_t frame_bytes_max)
 	return walk->on_system_stack && walk->system_sp - walk->registers.values[ARCH_SP] <= frame_bytes_max;
 }
 
+/* The goroutine's state is saved, but the thread is still on its stack. */
+static bool is_leaving_goroutine(const struct walk *walk)
+{
+	return walk->goroutine_sp == walk->registers.values[ARCH_SP];
+}
+
 static enum step step_go(struct walk *walk, const struct rule *rule)
 {
-	if (!walk->is_call && walk->snapshot->user.newborn)
-		return STEP_AT_ROOT;
 	switch (rule->go_role) {
 	case GO_SCHEDULES:
 		walk->passed_scheduler = true;
@@ -137,12 +153,16 @@ static enum step step_go(struct walk *walk, const struct rule *rule)
 	case GO_LEAVES:
 		if (walk->on_system_stack)
 			return STEP_AT_ROOT;
+		if (is_leaving_goroutine(walk))
+			return resume_goroutine(walk);
 		break;
 	case GO_GROWS_STACK:
 		if (walk->on_system_stack)
 			return walk->passed_scheduler || !walk->goroutine_sp ? STEP_AT_ROOT
 									     : resume_goroutine(walk);
-		break;
+		if (is_leaving_goroutine(walk))
+			return resume_goroutine(walk);
+		return to_caller_if(arch_step_go_growth(walk->snapshot, &walk->registers, rule->offset));
 	case GO_SWITCHES:
 		if (has_switched(walk, 0))
 			return resume_goroutine(walk);
@@ -158,16 +178,19 @@ static enum step step_go(struct walk *walk, const struct rule *rule)
 	case GO_CALLED_BACK:
 		return step_callback(walk, rule);
 	case GO_CLONES:
-		return step_go_frame(walk, rule) != STEP_LOST &&
+		return arch_step_go_clone(walk->snapshot, &walk->registers, rule->offset) &&
 				       can_return_to(walk, walk->registers.values[ARCH_PC], true)
 			       ? STEP_TO_CALLER
 			       : STEP_AT_ROOT;
 	case GO_REALIGNS:
 		if (walk->is_call || arch_go_has_realigned(&walk->registers, rule->offset))
-			return to_caller_if(arch_step_frame_pointer(walk->snapshot, &walk->registers));
+			return to_caller_if(
+				arch_step_go_realigned(walk->snapshot, &walk->registers, rule->offset));
 		break;
 	case GO_INTERRUPTS:
-		return step_go_frame(walk, rule) == STEP_LOST ? STEP_LOST : STEP_TO_INTERRUPTED;
+		return arch_step_go_injected(walk->snapshot, &walk->registers, rule->offset)
+			       ? STEP_TO_INTERRUPTED
+			       : STEP_LOST;
 	}
 	return step_go_frame(walk, rule);
 }
@@ -178,6 +201,7 @@ static enum step step_cfi(struct walk *walk, const struct rule *rule)
 
 	if (!cfi_step(rule, walk->snapshot, &caller))
 		return STEP_LOST;
+	undo_return_probe(walk, &caller);
 	if (!rule->is_signal_frame && !walk->is_call && !can_return_to(walk, caller.values[ARCH_PC], false))
 		return to_caller_if(try_guess(walk, arch_step_unannounced, true));
 	/* Every call takes some stack, so a rule that goes nowhere is a wrong one. */
@@ -189,8 +213,13 @@ static enum step step_cfi(struct walk *walk, const struct rule *rule)
 
 static enum step step(struct walk *walk, const struct rule *rule)
 {
-	if (rule->is_signal_frame && walk->snapshot->user.in_go_signal_handler)
+	const struct user_state *user = &walk->snapshot->user;
+
+	if ((rule->is_signal_frame && user->in_go_signal_handler) || (!walk->is_call && user->newborn))
 		return STEP_AT_ROOT;
+	if (walk->came_by_frame_pointer)
+		arch_settle_stack_pointer(rule, &walk->registers);
+	walk->came_by_frame_pointer = false;
 	switch (rule->kind) {
 	case RULE_ROOT:
 	case RULE_COROUTINE_ROOT:
@@ -246,10 +275,12 @@ int unwind(const struct snapshot *snapshot, const struct unwind_code *code, stru
 			     .on_system_stack = user->on_system_stack,
 			     .goroutine_sp = user->goroutine_sp,
 			     .goroutine_pc = user->goroutine_pc,
+			     .goroutine_link = user->goroutine_link,
 			     .system_sp = user->system_sp };
 	int last = STEP_TO_INTERRUPTED;
 
 	memcpy(walk.registers.values, user->registers, sizeof(walk.registers.values));
+	undo_return_probe(&walk, &walk.registers);
 	ret->depth = 0;
 	for (size_t steps = 0;
 	     MAX(steps, ret->depth) < UNWIND_DEPTH_MAX && last != STEP_LOST && last != STEP_AT_ROOT;

@@ -93,7 +93,7 @@ bool survey_allocator(const struct binary *binary, struct allocator *ret)
 		[MARKER_RUST_JEMALLOC] = "_rjem_mallctl",
 	};
 	uint64_t offsets[NAME_COUNT];
-	uint8_t code[2];
+	uint8_t code[ARCH_PROBED_SIZE];
 
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		names[i] = functions[i].name;

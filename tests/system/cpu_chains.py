@@ -3,14 +3,18 @@ import re
 from collections import Counter
 
 from rig import build
+from support import ON_ARM64
 
 TRUNCATED = "[truncated]"
 NO_FRAME_POINTERS = ("-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls")
 
 # The C library's own frames are named only where its debug files are installed.
 MAIN = r"_start;(?:[^;]+;){1,2}main"
-THREAD = r"[^;[]*(?:clone3|libc\.so)[^;]*;[^;]+"
+THREAD = r"[^;[]*(?:clone3|thread_start|libc\.so)[^;]*;[^;]+"
 ANY = r"[^;]+"
+INTO_SYSCALL = ("el0t_64_sync;el0t_64_sync_handler;el0_svc" if ON_ARM64
+                else f"entry_SYSCALL_64{ANY};do_syscall_64")
+VDSO_CLOCK = "__kernel_clock_gettime" if ON_ARM64 else "clock_gettime"
 
 
 def build_chains(*flags, name="chains", compiler="gcc"):

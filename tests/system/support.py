@@ -1,12 +1,14 @@
 """Running the built programs as a user would."""
 import json
 import os
+import platform
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WITNESS_BUILD", ROOT / "build"))
 FIXTURES = ROOT / "tests" / "fixtures"
+ON_ARM64 = platform.machine() == "aarch64"
 
 
 def run(*command, status=0, timeout=120, **options):

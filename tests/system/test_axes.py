@@ -13,7 +13,7 @@ from pytest import approx
 
 from paced import ALLOCATORS, EVERY_AXIS, paced, program
 from rig import Capture, build, capture_command, capture_pid, needs_root, running
-from support import BUILD, run, witness
+from support import BUILD, ON_ARM64, run, witness
 
 pytestmark = needs_root
 UNTHINNED = ("--budget", 100)
@@ -49,7 +49,7 @@ def test_stacks_are_whole_and_go_tool_pprof_opens_them(everything, axis):
 @pytest.mark.parametrize("function, sample_type, leaf, each", [
     ("ask_parent", "calls", "getppid", 1),
     ("ask_parent", "errors", "getppid", 0),
-    ("miss_file", "errors", "access", 1),
+    ("miss_file", "errors", "faccessat" if ON_ARM64 else "access", 1),
     ("write_file", "bytes", "file write", 100),
     ("use_pipe", "bytes", "pipe write", 200),
     ("use_pipe", "operations", "pipe read", 1),

@@ -3,8 +3,9 @@ import os
 
 import pytest
 
-from cpu_chains import ANY, THREAD, assert_chains, assert_complete, chains_to
+from cpu_chains import ANY, INTO_SYSCALL, THREAD, VDSO_CLOCK, assert_chains, assert_complete, chains_to
 from rig import build, capture_command, needs_root
+from support import ON_ARM64
 
 pytestmark = needs_root
 
@@ -80,12 +81,13 @@ def test_stack_growth_has_the_function_that_needed_it(stacks):
 def test_syscalls_have_both_sides(stacks):
     assert_chains(chains_to(stacks, "vfs_read", through="main.syscalls"),
                   f"{MAIN};main.syscalls;syscall.Read;syscall.read;syscall.Syscall;(?:[^;]*Syscall6;)+"
-                  f"entry_SYSCALL_64{ANY};(?:{ANY};)+vfs_read")
+                  f"{INTO_SYSCALL};(?:{ANY};)+vfs_read")
 
 
 def test_vdso_calls_have_their_goroutine(stacks):
-    assert_chains(chains_to(stacks, "clock_gettime", through="time.Now"),
-                  f"{MAIN};main.clock;time.Now;(?:time.runtimeNow;)?time.now;clock_gettime", least=50)
+    reader = "(?:runtime.walltime|runtime.nanotime;runtime.nanotime1);" if ON_ARM64 else ""
+    assert_chains(chains_to(stacks, VDSO_CLOCK, through="time.Now"),
+                  f"{MAIN};main.clock;time.Now;(?:time.runtimeNow;)?time.now;{reader}{VDSO_CLOCK}", least=50)
 
 
 def test_the_scheduler_is_its_own_root(stacks):

@@ -28,7 +28,7 @@ START_TEST(the_plt_rule_knows_whether_the_stub_has_pushed)
 		uint64_t cfa;
 
 		registers.values[ARCH_PC] = 0x1020 + offset;
-		ck_assert(EVALUATE(&cfa, { DW_OP_breg0 + ARCH_SP, 8 }, { DW_OP_breg0 + ARCH_PC },
+		ck_assert(EVALUATE(&cfa, { DW_OP_breg0 + ARCH_SP, 8 }, { DW_OP_bregx, ARCH_PC },
 				   { DW_OP_lit15 }, { DW_OP_and }, { DW_OP_lit11 }, { DW_OP_ge },
 				   { DW_OP_lit3 }, { DW_OP_shl }, { DW_OP_plus }));
 		ck_assert_uint_eq(cfa, STACK + (offset < 11 ? 8 : 16));

@@ -2,6 +2,7 @@
 
 #include <sys/ucontext.h>
 
+#include "ptop/unwind/rule.h"
 #include "ptop/unwind/snapshot.h"
 
 #if defined(__x86_64__)
@@ -13,6 +14,35 @@ enum {
 	R10 = 10,
 	R12 = 12
 };
+
+void arch_return(struct registers *registers)
+{
+	(void)registers;
+}
+
+/* Instructions differ in length, and there are too many kinds to follow. */
+bool arch_read_rule(const uint8_t *image, size_t size, size_t offset, bool is_call, struct rule *ret)
+{
+	(void)image, (void)size, (void)offset, (void)is_call, (void)ret;
+	return false;
+}
+
+bool arch_sets_frame_pointer(const struct rule *rule)
+{
+	return rule->kind == RULE_OFFSETS && rule->cfa_register == ARCH_FP;
+}
+
+void arch_settle_stack_pointer(const struct rule *rule, struct registers *registers)
+{
+	(void)rule, (void)registers;
+}
+
+/* A leaf that has none has been left by arch_step_frameless() already. */
+bool arch_leaf_has_frame(const struct snapshot *snapshot, const struct registers *registers)
+{
+	(void)snapshot, (void)registers;
+	return true;
+}
 
 static bool return_from(const struct snapshot *snapshot, struct registers *registers, uint64_t slot)
 {
@@ -78,6 +108,21 @@ bool arch_step_go_c_call(const struct snapshot *snapshot, struct registers *regi
 	       return_from(snapshot, registers, old_sp);
 }
 
+bool arch_step_go_realigned(const struct snapshot *snapshot, struct registers *registers, uint32_t sp_delta)
+{
+	(void)sp_delta;
+	return arch_step_frame_pointer(snapshot, registers);
+}
+
+/* With every return address on the stack, these three are like any other function. */
+#define LIKE_ANY_OTHER __attribute__((alias("arch_step_go")))
+bool arch_step_go_injected(const struct snapshot *snapshot, struct registers *registers,
+			   uint32_t sp_delta) LIKE_ANY_OTHER;
+bool arch_step_go_growth(const struct snapshot *snapshot, struct registers *registers,
+			 uint32_t sp_delta) LIKE_ANY_OTHER;
+bool arch_step_go_clone(const struct snapshot *snapshot, struct registers *registers,
+			uint32_t sp_delta) LIKE_ANY_OTHER;
+
 bool arch_go_has_realigned(const struct registers *registers, uint32_t sp_delta)
 {
 	const uint64_t *values = registers->values, old_sp = values[ARCH_FP] + WORD - sp_delta;
@@ -138,7 +183,7 @@ bool arch_ends_in_call(const uint8_t code[ARCH_CALL_SIZE_MAX])
 	return false;
 }
 
-bool arch_probe_is_stepped(const uint8_t code[2])
+bool arch_probe_is_stepped(const uint8_t code[ARCH_PROBED_SIZE])
 {
 	bool is_push = (code[code[0] == 0x41] & 0xf8) == 0x50, is_jump = code[0] == 0xe9 || code[0] == 0xeb;
 
