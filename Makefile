@@ -1,4 +1,5 @@
 # make            build/witness and build/ptop
+# make ARCH=arm64 the same for another processor, under build/arm64
 # make demo       captures two versions of a small service and names the function that regressed
 # make test       every test; test-unit, test-system and test-vm run one tier
 # make lint       formatting and static checks; `make format` mends the formatting
@@ -7,7 +8,6 @@
 
 VERSION = 0.1.0
 PREFIX ?= /usr/local
-BUILD ?= build
 PYTHON ?= /usr/bin/python3
 export PYTHONDONTWRITEBYTECODE = 1
 

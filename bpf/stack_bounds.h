@@ -136,7 +136,7 @@ static __always_inline __u64 running_goroutine(struct task_struct *other, __u32 
 		return 0;
 
 	__s32 offset = member->go_tls_offset ?: ARCH_GO_TLS_FIRST;
-	__u64 g = user_word(other, thread_pointer + offset);
+	__u64 g = !ARCH_GO_TLS_NEEDS_C || thread_pointer ? user_word(other, thread_pointer + offset) : 0;
 	struct tls_search search = { thread_pointer, sp };
 
 	if ((g == in_register || !is_running_goroutine(other, in_register, sp)) && go_thread_of(other, g)) {

@@ -5,8 +5,8 @@ BPFTOOL ?= $(shell PATH=$$PATH:/usr/sbin command -v bpftool)
 COMMON_PACKAGES = jansson libprotobuf-c libdeflate
 WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl sqlite3 libpcre2-8 libsodium nettle libmicrohttpd
 PTOP_PACKAGES = $(COMMON_PACKAGES) libbpf libdw libelf libcap libseccomp liblzma libzstd
-WITNESS_LIBS = $(shell pkg-config --libs $(WITNESS_PACKAGES)) -lwslay -lm
-PTOP_LIBS = $(shell pkg-config --libs $(PTOP_PACKAGES)) -liberty -lm
+WITNESS_LIBS = $(shell $(PKG_CONFIG) --libs $(WITNESS_PACKAGES)) -lwslay -lm
+PTOP_LIBS = $(shell $(PKG_CONFIG) --libs $(PTOP_PACKAGES)) -liberty -lm
 
 GENERATED = $(BUILD)/generated
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wmissing-prototypes \
@@ -23,9 +23,8 @@ PTOP_SOURCES = $(wildcard ptop/*.c ptop/*/*.c ptop/*/*/*.c)
 BPF_SOURCES = $(wildcard bpf/*.bpf.c)
 GENERATED_HEADERS = $(SCHEMAS:%.proto=$(GENERATED)/%.pb-c.h) $(BPF_SOURCES:%.bpf.c=$(GENERATED)/%.skel.h)
 
-BPF_ARCH = $(subst x86_64,x86,$(subst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
-BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -D__TARGET_ARCH_$(BPF_ARCH) -I. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -D__TARGET_ARCH_$(ARCH:amd64=x86) -I. \
+	$(SYSROOT:%=--sysroot=%) -idirafter $(SYSROOT)/usr/include/$(TRIPLET)
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 say = @printf '  %-6s %s\n' $(1) $@; mkdir -p $(@D)

@@ -1,4 +1,5 @@
-SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZERS ?= address,undefined
+SANITIZE = -O1 -g -fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_PROGRAMS = $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT = $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 sanitized = $(patsubst %.c,$(BUILD)/sanitized/%.o,$(1))
@@ -23,7 +24,7 @@ unit-programs: $(UNIT_PROGRAMS)
 
 test-unit: test-needs
 	@$(AGAIN) unit-programs
-	@status=0; for program in $(UNIT_PROGRAMS); do env $(TEST_ENV) $$program || status=1; done; exit $$status
+	@status=0; for program in $(UNIT_PROGRAMS); do env $(TEST_ENV) $(EMULATOR) $$program || status=1; done; exit $$status
 
 test-system: test-needs
 	@$(AGAIN) programs
@@ -39,4 +40,4 @@ $(BUILD)/sanitized/all.a: $(call sanitized,$(filter-out %/main.c,$(COMMON_SOURCE
 
 $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/all.a
 	$(call say,LINK)
-	$(Q)$(LINK) $(SANITIZE) -o $@ $^ $(WITNESS_LIBS) $(PTOP_LIBS) $(shell pkg-config --libs check)
+	$(Q)$(LINK) $(SANITIZE) -o $@ $^ $(WITNESS_LIBS) $(PTOP_LIBS) $(shell $(PKG_CONFIG) --libs check)

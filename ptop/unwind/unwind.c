@@ -217,9 +217,6 @@ static enum step step(struct walk *walk, const struct rule *rule)
 
 	if ((rule->is_signal_frame && user->in_go_signal_handler) || (!walk->is_call && user->newborn))
 		return STEP_AT_ROOT;
-	if (walk->came_by_frame_pointer)
-		arch_settle_stack_pointer(rule, &walk->registers);
-	walk->came_by_frame_pointer = false;
 	switch (rule->kind) {
 	case RULE_ROOT:
 	case RULE_COROUTINE_ROOT:
@@ -248,6 +245,9 @@ static int pass(struct walk *walk, uint32_t site, const struct rule *rule, struc
 	struct runtime_place place;
 	int taken = RUNTIME_NOT_MINE;
 
+	if (walk->came_by_frame_pointer)
+		arch_settle_stack_pointer(rule, &walk->registers);
+	walk->came_by_frame_pointer = false;
 	if (code->offer) {
 		place = (struct runtime_place){ walk->registers, walk->is_call,
 						rule->kind == RULE_UNKNOWN_CODE };

@@ -24,7 +24,10 @@ def build(name, *command, **env):
     for folder in sorted({(FIXTURES / word).parent for word in map(str, command) if is_source(word)}):
         for source in sorted(path for path in folder.iterdir() if path.is_file()):
             digest.update(source.read_bytes())
-    program = BUILD / "fixtures" / digest.hexdigest()[:12] / name
+    return compile_fixture(BUILD / "fixtures" / digest.hexdigest()[:12] / name, command, env)
+
+
+def compile_fixture(program, command, env):
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
         run(*(str(word).replace("{out}", str(program)) for word in command), cwd=FIXTURES, timeout=600,

@@ -1,9 +1,9 @@
-"""One capture on the kernel that Debian ships, whose verifier and settings are what users have."""
+"""A short boot of the kernel that Debian ships, whose verifier and settings are what users have."""
 import pytest
 
 import rig
-from guest import run_in_guest
-from support import ROOT
+from guest import CHECKOUT, PROCESSORS, Guest
+from toolchain import building_for
 
 SCRIPT = f"""
 as() {{ id=$1; shift; setpriv --reuid "$id" --regid "$id" --clear-groups "$@"; }}
@@ -19,11 +19,11 @@ mkfifo /run/ready
 as 61002 service ready spin >/run/ready &
 read -r pid </run/ready
 
-as 61001 witness capture --workload service --warmup 0 --duration 2 --out /run/tmp/capture
-cp -r /run/tmp/capture .
+as 61001 witness capture --workload service --warmup 0 --duration 2 --out /tmp/capture
+cp -r /tmp/capture .
 if ! grep -q '"missing": *\\[\\]' capture/capture.json; then
     echo "The self-check as root, who is shown the verifier's log:"
-    exec python3 {ROOT}/tests/system/wire.py /run/bin/ptop
+    exec python3 {CHECKOUT}/tests/system/wire.py /run/bin/ptop
 fi
 
 # Another process uses up the memory of the cgroup that witness is in.
@@ -36,11 +36,12 @@ as 61001 witness capture --axes cpu -- sh -c 'head -c 200M /dev/zero | tail' 2>o
 """
 
 
-@pytest.fixture(scope="module")
-def guest(tmp_path_factory):
-    share = tmp_path_factory.mktemp("guest")
-    _, output = run_in_guest(SCRIPT, share, [rig.build("service", "gcc", "-O2", "-g", "-o", "{out}",
-                                                       "privilege/actor.c")])
+@pytest.fixture(scope="module", params=PROCESSORS)
+def guest(request, tmp_path_factory):
+    share, machine = tmp_path_factory.mktemp("guest"), Guest(request.param)
+    with building_for(machine):
+        service = rig.build("service", "gcc", "-O2", "-g", "-o", "{out}", "privilege/actor.c")
+    _, output = machine.run(SCRIPT, share, [service])
     print(output)
     assert (share / "capture").exists(), "the capture failed; the guest's output follows"
     return share
