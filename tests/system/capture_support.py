@@ -1,5 +1,7 @@
 """What the tests of capture, history, push, doctor and install share."""
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,25 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 @pytest.fixture(name="ptop")
 def stand_in_fixture(tmp_path):
     return StandIn(tmp_path, BUILD / "witness")
+
+
+@pytest.fixture(name="cgroup")
+def memory_cgroup():
+    """A new cgroup with 48 MiB, and the words that run a command in it."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    if "memory" in own:
+        parent = Path("/sys/fs/cgroup/memory" + own["memory"])
+        limits = {"memory.limit_in_bytes": "48M", "memory.swappiness": "0"}
+    else:
+        parent, limits = Path("/sys/fs/cgroup"), {"memory.max": "48M", "memory.swap.max": "0"}
+    folder = parent / f"witness-test-{os.getpid()}"
+    folder.mkdir()
+    try:
+        for name, value in limits.items():
+            (folder / name).write_text(value)
+        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', folder]
+    finally:
+        folder.rmdir()
 
 
 def capture(ptop, *options, **settings):

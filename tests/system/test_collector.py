@@ -1,13 +1,13 @@
 """witness trusts nothing that ptop says: a capture is whole, or there is none."""
 import json
-import os
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from capture_support import capture, capture_json, complaints, history, stand_in_fixture  # noqa: F401
+from capture_support import (capture, capture_json, complaints, history, memory_cgroup,  # noqa: F401
+                             stand_in_fixture)
 from rig import needs_root
 from standin import capturing
 from support import run
@@ -129,25 +129,6 @@ def test_an_interrupt_in_the_warmup_measures_nothing(ptop):
     ptop.script("target(); os.kill(os.getppid(), 2); receive()")
     assert complaints(capture(ptop, status=1)) == [
         "interrupted before the window opened; nothing was measured"]
-
-
-@pytest.fixture(name="cgroup")
-def memory_cgroup():
-    """A new cgroup with 48 MiB, and the words that run a command in it."""
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    if "memory" in own:
-        parent = Path("/sys/fs/cgroup/memory" + own["memory"])
-        limits = {"memory.limit_in_bytes": "48M", "memory.swappiness": "0"}
-    else:
-        parent, limits = Path("/sys/fs/cgroup"), {"memory.max": "48M", "memory.swap.max": "0"}
-    folder = parent / f"witness-test-{os.getpid()}"
-    folder.mkdir()
-    try:
-        for name, value in limits.items():
-            (folder / name).write_text(value)
-        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', folder]
-    finally:
-        folder.rmdir()
 
 
 @needs_root

@@ -4,14 +4,13 @@ import http.server
 import json
 import signal
 import socket
-import ssl
 import threading
 
 import pytest
 
 from capture_support import capture, capture_json, complaints, history, stand_in_fixture  # noqa: F401
+from control_plane import certify
 from standin import capturing
-from support import run
 
 TOKEN = {"WITNESS_TOKEN": "canary-token"}
 
@@ -44,14 +43,6 @@ def serving(status=200, endless=False, tls=None):
             yield server
         finally:
             server.shutdown()
-
-
-def certify(path, subject):
-    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-days", 1, "-subj", f"/CN={path.name}",
-        "-addext", f"subjectAltName={subject}", "-keyout", path.with_suffix(".key"), "-out", path)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path, path.with_suffix(".key"))
-    return context
 
 
 def test_push_posts_what_json_prints_and_not_through_a_proxy(ptop):

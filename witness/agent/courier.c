@@ -79,19 +79,28 @@ static int deliver_loss(struct courier *courier, struct errand errand, const str
 	return 0;
 }
 
-/* In order, since one result may be the next one's baseline. */
+/* In order, since one result may be the next one's baseline; but one that is put off holds up no other. */
 static int deliver_oldest(struct courier *courier, struct errand errand, struct error *error)
 {
-	auto_release(spool_entry_release) struct spool_entry entry = {};
-	int result = spool_peek(courier->spool, 0, &entry, error);
+	uint64_t after = 0;
+	int result = 0;
 
-	if (result <= 0)
+	do {
+		auto_release(spool_entry_release) struct spool_entry entry = {};
+		int found = spool_peek(courier->spool, after, &entry, error);
+
+		if (found <= 0)
+			return found ?: result;
+		errand.id = entry.label;
+		after = entry.number;
+		result = errand_deliver(&errand, &entry.bytes, error);
+		if (result < 0)
+			error_format(error, "request %s: its result stays in the spool: %s", entry.label,
+				     error->text);
+	} while (result == -EDQUOT);
+	if (result < 0)
 		return result;
-	errand.id = entry.label;
-	if (errand_deliver(&errand, &entry.bytes, error) < 0)
-		return error_set(error, -EIO, "request %s: its result stays in the spool: %s", entry.label,
-				 error->text);
-	spool_remove(courier->spool, entry.number);
+	spool_remove(courier->spool, after);
 	courier->baseline_failures = 0;
 	return 0;
 }

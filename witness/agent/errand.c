@@ -63,6 +63,8 @@ static int call_hub(const struct errand *errand, const char *step, struct remote
 	case 400:
 	case 413:
 		return REJECTED;
+	case 429:
+		return -EDQUOT;
 	case 500:
 		return HUB_FAULT;
 	default:

@@ -16,7 +16,9 @@ struct errand {
 /* Appends what the spool keeps of a result. `request` is the start or the announcement that led to it. */
 int errand_pack(const struct tunnel_message *request, const struct result *result, struct buffer *out);
 
-/* These return 0 when there is no more to do, even if the hub would not have it, and log how that came about.
+/*
+ * These return 0 when there is no more to do, even if the hub would not have it, and log how that came about.
+ * -EDQUOT means that the hub puts this one off, and may take others.
  */
 int errand_deliver(const struct errand *errand, const struct buffer *packed, struct error *error);
 int errand_report_failure(const struct errand *errand, const struct error *reason, struct error *error);
