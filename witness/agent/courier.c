@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
-#include "witness/agent/backoff.h"
 #include "witness/agent/errand.h"
+#include "witness/backoff.h"
 #include "witness/log.h"
 #include "witness/store/spool.h"
 

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
-#include "witness/agent/backoff.h"
 #include "witness/agent/line.h"
 #include "witness/agent/subprocess.h"
+#include "witness/backoff.h"
 #include "witness/log.h"
 #include "witness/notify.h"
 #include "witness/tunnel/proof.h"
