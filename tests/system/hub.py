@@ -3,10 +3,12 @@ import http.client
 import json
 import os
 import re
+import sqlite3
 import ssl
 import subprocess
 import time
 from collections import namedtuple
+from contextlib import closing
 
 from support import BUILD, run, witness
 
@@ -23,12 +25,12 @@ class Reply(namedtuple("Reply", "status headers body")):
         return self.status, self.json["message"]
 
 
-def until(probe, timeout=30):
+def until(probe, timeout=30, pause=0.01):
     """The first result of probe() that is true."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):
         assert time.monotonic() < deadline, f"nothing after {timeout} s"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 
@@ -93,6 +95,11 @@ class Hub:
 
     def admin(self, *words, **options):
         return witness("hub", *words, "--data-dir", self.data_dir, **options)
+
+    def edit(self, sql, *values):
+        """Changes hub.db, to stand in for the passing of time."""
+        with closing(sqlite3.connect(self.data_dir / "hub.db", timeout=30)) as db, db:
+            db.execute(sql, values)
 
     def listed(self, *words):
         return json.loads(self.admin(*words, "--json").stdout)

@@ -1,9 +1,7 @@
 """The capture API and the routes for admins."""
 import base64
 import json
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
@@ -132,9 +130,8 @@ def test_the_21st_request_of_an_hour_is_429_and_duplicates_do_not_count(hub, ten
     tenant.set("--rate", 21)
     tenant.ask(version="v20")
     assert tenant.call("POST", CAPTURES, SHOP | {"version": "v21"}).status == 429
-    with closing(sqlite3.connect(hub.data_dir / "hub.db", timeout=30)) as db, db:
-        db.execute("UPDATE requests SET requested_at = requested_at - 3600 WHERE tenant = ? AND version = 'v0'",
-                   [tenant.name])
+    hub.edit("UPDATE requests SET requested_at = requested_at - 3600 WHERE tenant = ? AND version = 'v0'",
+             tenant.name)
     tenant.ask(version="v21")
 
 

@@ -72,5 +72,31 @@ START_TEST(a_capture_that_fails_halfway_leaves_no_row)
 }
 END_TEST
 
-UNIT_TESTS("history", a_pool_is_the_latest_captures_of_one_version_oldest_first,
+START_TEST(only_the_pools_of_the_two_latest_versions_cannot_be_dropped)
+{
+	auto_release(scratch_leave) struct scratch scratch = scratch_enter();
+	auto_release(history_closep) struct history *file = NULL;
+	auto_capture struct capture *replicate = make_capture("shop", "v2", 0);
+	/* v0, nine of v1, the head of v2, nine replicates of it, and another scope's v3. */
+	static const char dropped[] = "110000000001000000000";
+
+	ck_assert_int_eq(history_open(".", &file, &error), 0);
+
+	struct history own = history_within(file->db, "a"), other = history_within(file->db, "b");
+
+	add(&own, "shop", "v0", 0);
+	for (int i = 0; i <= HISTORY_POOL_MAX; i++)
+		add(&own, "shop", "v1", 0);
+	add(&own, "shop", "v2", 0);
+	json_object_set_new(replicate->meta, "kind", json_string("replicate"));
+	for (int i = 0; i <= HISTORY_POOL_MAX; i++)
+		ck_assert_int_eq(history_add(&own, replicate, &(struct history_entry){}, &error), 0);
+	add(&other, "shop", "v3", 0);
+	for (size_t i = 0; dropped[i]; i++)
+		ck_assert_int_eq(history_drop_unless_current(&own, i + 1, &error), dropped[i] - '0');
+}
+END_TEST
+
+UNIT_TESTS("history", only_the_pools_of_the_two_latest_versions_cannot_be_dropped,
+	   a_pool_is_the_latest_captures_of_one_version_oldest_first,
 	   a_capture_that_fails_halfway_leaves_no_row)

@@ -13,7 +13,7 @@ struct client {
 	int fd;
 	enum client_phase phase;
 	uint64_t deadline_ns;
-	bool lingers;
+	bool lingers, is_dropped;
 };
 
 static const unsigned int patience_sec[] = {
@@ -45,7 +45,7 @@ void clients_set_phase(struct clients *clients, struct client *client, enum clie
 }
 
 /* A socket that is still libmicrohttpd's is only shut down, and comes back through clients_remove(). */
-static void drop(struct clients *clients, struct client *client)
+void clients_drop(struct clients *clients, struct client *client)
 {
 	enum client_phase phase = client->phase;
 
@@ -57,7 +57,7 @@ static void drop(struct clients *clients, struct client *client)
 		return;
 	}
 	shutdown(client->fd, SHUT_RDWR);
-	client->lingers = false;
+	client->is_dropped = true;
 	clients->dropped_count += phase != CLIENT_IDLE;
 }
 
@@ -65,7 +65,7 @@ void clients_close(struct clients *clients)
 {
 	for (struct client *client = TAILQ_FIRST(&clients->awaited), *next; client; client = next) {
 		next = TAILQ_NEXT(client, entry);
-		drop(clients, client);
+		clients_drop(clients, client);
 	}
 	close_fd(&clients->linger_fd);
 }
@@ -87,7 +87,7 @@ struct client *clients_add(struct clients *clients, int fd)
 	if (!client)
 		return NULL;
 	if (clients->awaited_count >= AWAITED_MAX)
-		drop(clients, least_deserving(clients));
+		clients_drop(clients, least_deserving(clients));
 	*client = (struct client){ .fd = fd, .phase = CLIENT_SERVED };
 	clients_set_phase(clients, client, CLIENT_NEW);
 	return client;
@@ -109,7 +109,7 @@ void clients_remove(struct clients *clients, struct client *client)
 	struct epoll_event event = { EPOLLIN, { .ptr = client } };
 	char unread;
 	bool lingers = client->lingers || recv(client->fd, &unread, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
-	auto_close int fd = lingers ? fcntl(client->fd, F_DUPFD_CLOEXEC, 0) : -1;
+	auto_close int fd = lingers && !client->is_dropped ? fcntl(client->fd, F_DUPFD_CLOEXEC, 0) : -1;
 
 	if (fd >= 0 && epoll_ctl(clients->linger_fd, EPOLL_CTL_ADD, fd, &event) == 0) {
 		shutdown(fd, SHUT_WR);
@@ -131,7 +131,7 @@ void clients_drain(struct clients *clients)
 		ssize_t size = recv(client->fd, NULL, MIB, MSG_TRUNC | MSG_DONTWAIT);
 
 		if (size == 0 || (size < 0 && errno != EAGAIN))
-			drop(clients, client);
+			clients_drop(clients, client);
 	}
 }
 
@@ -142,6 +142,6 @@ void clients_drop_overdue(struct clients *clients)
 	for (struct client *client = TAILQ_FIRST(&clients->awaited), *next; client; client = next) {
 		next = TAILQ_NEXT(client, entry);
 		if (client->deadline_ns < now_ns)
-			drop(clients, client);
+			clients_drop(clients, client);
 	}
 }

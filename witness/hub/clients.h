@@ -39,6 +39,8 @@ void client_credit(struct client *client, size_t size);
 /* For one that is answered before it has sent all: closing at once would reset the reply away. */
 void client_linger(struct client *client);
 
+void clients_drop(struct clients *clients, struct client *client);
+
 /* Call it while the socket is still open. */
 void clients_remove(struct clients *clients, struct client *client);
 

@@ -200,7 +200,7 @@ static void handle_events(struct fleet *fleet, int wait_ms)
 
 	for (int i = 0; i < count; i++) {
 		if (events[i].data.ptr)
-			link_pump(events[i].data.ptr);
+			link_pump(events[i].data.ptr, events[i].events);
 		else
 			mailbox_run(&fleet->mailbox);
 	}

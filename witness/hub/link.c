@@ -24,8 +24,15 @@ static ssize_t send_bytes(void *link, const void *bytes, size_t size)
 static int watch(struct link *link, int operation)
 {
 	struct epoll_event event = { EPOLLIN | (link->awaits_room ? EPOLLOUT : 0), { .ptr = link } };
+	struct epoll_event hangup = { EPOLLRDHUP, { .ptr = link } };
+	const struct upgraded *upgraded = link->upgraded;
+	int epoll_fd = link->owner->epoll_fd;
 
-	return epoll_ctl(link->owner->epoll_fd, operation, link->upgraded->fd, &event) < 0 ? -errno : 0;
+	if (epoll_ctl(epoll_fd, operation, upgraded->fd, &event) < 0 ||
+	    (upgraded->network_fd != upgraded->fd &&
+	     epoll_ctl(epoll_fd, operation, upgraded->network_fd, &hangup) < 0))
+		return -errno;
+	return 0;
 }
 
 void link_end(struct link *link, const char *why)
@@ -138,7 +145,7 @@ static int on_text(void *context, const void *text, size_t size, struct error *e
 }
 
 /* The socket stays readable when the pump stops early, so the next turn goes on with it. */
-void link_pump(struct link *link)
+void link_pump(struct link *link, uint32_t events)
 {
 	struct error error;
 
@@ -150,6 +157,8 @@ void link_pump(struct link *link)
 
 	link->is_reading = false;
 	after_writing(link, result, &error);
+	if (events & EPOLLRDHUP)
+		link_end(link, "the connection was closed");
 }
 
 void link_check_deadline(struct link *link, uint64_t now_ns)

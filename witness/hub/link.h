@@ -49,7 +49,7 @@ static inline bool link_has_agent(const struct link *link)
 }
 
 /* These end the link when they fail. */
-void link_pump(struct link *link);
+void link_pump(struct link *link, uint32_t events);
 void link_send(struct link *link, const struct tunnel_message *message);
 void link_check_deadline(struct link *link, uint64_t now_ns);
 

@@ -138,7 +138,10 @@ static enum MHD_Result receive(struct exchange *exchange, const char *bytes, siz
 
 	if (exchange->is_decided) {
 		exchange->discarded_size += size;
-		return exchange->discarded_size > DISCARDED_SIZE_MAX ? MHD_NO : MHD_YES;
+		if (exchange->discarded_size <= DISCARDED_SIZE_MAX)
+			return MHD_YES;
+		clients_drop(&exchange->server->clients, exchange->client);
+		return MHD_NO;
 	}
 
 	int result = check_size(exchange, body->count + size, &error);
@@ -406,6 +409,6 @@ void server_write_metrics(struct server *server, FILE *out)
 			 server->refusal_count);
 	hub_write_metric(out, "witness_hub_failures_total", "Replies with a 5xx status.",
 			 server->failure_count);
-	hub_write_metric(out, "witness_hub_slow_clients_total", "Connections dropped for being too slow.",
-			 server->clients.dropped_count);
+	hub_write_metric(out, "witness_hub_dropped_clients_total",
+			 "Clients dropped for being slow or endless.", server->clients.dropped_count);
 }

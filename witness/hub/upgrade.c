@@ -22,10 +22,15 @@ static void on_upgraded(void *taker, struct MHD_Connection *connection, void *st
 		MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 		return;
 	}
-	*upgraded = (struct upgraded){ .fd = fd, .hub = call->hub, .handle = handle };
+
+	int network_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+	*upgraded = (struct upgraded){ fd, network_fd, .hub = call->hub, .handle = handle };
 	snprintf(upgraded->host, sizeof(upgraded->host), "%s", call_header(call, MHD_HTTP_HEADER_HOST) ?: "");
-	setsockopt(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-		   IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	setsockopt(network_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	/* The library keeps a closed connection until its last bytes are sent, which could be never. */
+	setsockopt(network_fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ TUNNEL_SILENCE_SEC * 1000 },
+		   sizeof(int));
 	((const struct upgrade_taker *)taker)->take(upgraded);
 }
 

@@ -7,6 +7,7 @@
 /* A connection that has left HTTP. */
 struct upgraded {
 	int fd;		/* does not block, and carries plain bytes even under TLS */
+	int network_fd; /* the same without TLS. With it, only this one shows that the peer has hung up. */
 	char host[264]; /* the Host header */
 	struct hub *hub;
 	struct job job; /* the holder's to use, until upgraded_close() */
