@@ -5,6 +5,7 @@
 #include "common/gzip.h"
 #include "common/pprof.h"
 #include "common/pprof.pb-c.h"
+#include "common/protobuf.h"
 
 #define MAPPING_ALIGNMENT 4096
 
@@ -16,16 +17,8 @@ struct encoder {
 
 static int put(struct encoder *encoder, Pprof__Profile part)
 {
-	struct buffer *packed = &encoder->packed;
-
 	part.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&pprof__profile__descriptor);
-
-	size_t size = pprof__profile__get_packed_size(&part);
-
-	if (vec_reserve(packed, size) < 0)
-		return -ENOMEM;
-	packed->count += pprof__profile__pack(&part, packed->items + packed->count);
-	return 0;
+	return protobuf_append(&part.base, &encoder->packed);
 }
 
 #define put_row(encoder, table, row) \

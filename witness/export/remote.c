@@ -295,6 +295,8 @@ static int list_headers(const struct remote *remote, const struct remote_call *c
 
 	for (const struct curl_slist *header = remote->headers; result == 0 && header; header = header->next)
 		result = curl_slist_append(*list, header->data) ? 0 : -ENOMEM;
+	if (result == 0 && call->is_gzipped)
+		result = append_header(list, "Content-Encoding", "gzip");
 	return result ?: call->content_type ? append_header(list, "Content-Type", call->content_type) : 0;
 }
 

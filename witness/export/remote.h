@@ -17,6 +17,7 @@ struct remote_call {
 	const char *path;	  /* follows the URL's own path; NULL for the URL as it is */
 	const char *query;	  /* already escaped, or NULL */
 	const char *content_type; /* NULL makes it a GET */
+	bool is_gzipped;
 	const void *body;
 	size_t body_size;
 	size_t reply_size_max; /* 0 for 256 KiB */
