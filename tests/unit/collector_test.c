@@ -6,7 +6,7 @@
 #include "tests/unit/scratch.h"
 #include "tests/unit/unit.h"
 #include "witness/agent/collector.h"
-#include "witness/agent/oom.h"
+#include "witness/collector/oom.h"
 #include "witness/formats/directory.h"
 
 static struct error error;

@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 
 #include "witness/agent/comparison.h"
-#include "witness/agent/oom.h"
-#include "witness/agent/subprocess.h"
+#include "witness/collector/oom.h"
+#include "witness/collector/subprocess.h"
 #include "witness/tunnel/bundle.h"
 
 #define APPRAISAL_SEC 120

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "witness/agent/ptop.h"
 #include "witness/agent/targets.h"
+#include "witness/collector/ptop.h"
 #include "witness/formats/directory.h"
 #include "witness/store/history.h"
 

@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "witness/agent/command.h"
 #include "witness/agent/manifest.h"
-#include "witness/agent/ptop.h"
+#include "witness/collector/ptop.h"
 
 /* timeout(1) and sudo pass one signal on twice, to the process and to its group. */
 #define STOP_ECHO_NS (200 * NS_PER_MS)

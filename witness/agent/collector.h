@@ -1,7 +1,7 @@
 /* One capture, from the request to a struct capture. It is whole, or there is none. */
 #pragma once
 
-#include "witness/agent/transcript.h"
+#include "witness/collector/transcript.h"
 #include "witness/formats/capture.h"
 
 /* ptop gives up first, and says why. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "witness/agent/subprocess.h"
+#include "witness/collector/subprocess.h"
 
 struct command {
 	char *const *argv;

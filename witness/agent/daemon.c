@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 
 #include "witness/agent/checkup.h"
-#include "witness/agent/ptop.h"
 #include "witness/agent/targets.h"
 #include "witness/agent/uplink.h"
+#include "witness/collector/ptop.h"
 #include "witness/log.h"
 #include "witness/notify.h"
 

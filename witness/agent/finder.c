@@ -1,6 +1,6 @@
 #include "witness/agent/finder.h"
 
-#include "witness/agent/ptop.h"
+#include "witness/collector/ptop.h"
 
 #define FIND_NS (10 * NS_PER_SEC)
 

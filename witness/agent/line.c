@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "witness/agent/subprocess.h"
+#include "witness/collector/subprocess.h"
 #include "witness/tunnel/websocket.h"
 
 #define KEY_BYTES 16

@@ -5,8 +5,8 @@
 #include <sys/eventfd.h>
 
 #include "witness/agent/line.h"
-#include "witness/agent/subprocess.h"
 #include "witness/backoff.h"
+#include "witness/collector/subprocess.h"
 #include "witness/log.h"
 #include "witness/notify.h"
 #include "witness/tunnel/proof.h"

@@ -2,12 +2,12 @@
 #include <sys/signalfd.h>
 
 #include "witness/agent/delivery.h"
-#include "witness/agent/ptop.h"
 #include "witness/agent/targets.h"
 #include "witness/cli/callers.h"
 #include "witness/cli/capture_options.h"
 #include "witness/cli/cli.h"
 #include "witness/cli/progress.h"
+#include "witness/collector/ptop.h"
 #include "witness/diff/diff.h"
 #include "witness/formats/directory.h"
 #include "witness/formats/summary.h"

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
 #include "witness/agent/checkup.h"
-#include "witness/agent/subprocess.h"
 #include "witness/cli/cli.h"
+#include "witness/collector/subprocess.h"
 
 static const struct {
 	const char *mark, *conclusion;

@@ -1,6 +1,6 @@
-#include "witness/agent/transcript.h"
+#include "witness/collector/transcript.h"
 
-#include "witness/agent/ptop.h"
+#include "witness/collector/ptop.h"
 
 #define CHUNKS_MAX (AXIS_COUNT * PROTOCOL_PROFILE_MAX / KIB)
 #define PROGRESS_BURST 1000 /* and one more for each millisecond of the window */

@@ -1,9 +1,7 @@
 /* A process that witness started, held by pidfd so that no signal can reach another. */
 #pragma once
 
-#include <poll.h>
-
-#include "common/base.h"
+#include "witness/deadline.h"
 
 struct subprocess {
 	pid_t pid;
@@ -32,6 +30,3 @@ void subprocess_reap(struct subprocess *child);
 
 /* "exited with status 3" or "was killed by SIGKILL". Valid until this thread's next call. */
 const char *subprocess_fate(const struct subprocess *child);
-
-/* poll() until a time on CLOCK_MONOTONIC. Returns 0, or -ETIMEDOUT when nothing is ready by then. */
-int poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/protocol.h"
-#include "witness/agent/oom.h"
-#include "witness/agent/subprocess.h"
+#include "witness/collector/oom.h"
+#include "witness/collector/subprocess.h"
 
 struct ptop {
 	struct subprocess child;

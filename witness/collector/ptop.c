@@ -1,4 +1,4 @@
-#include "witness/agent/ptop.h"
+#include "witness/collector/ptop.h"
 
 #include <fcntl.h>
 #include <libgen.h>

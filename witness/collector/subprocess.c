@@ -1,4 +1,4 @@
-#include "witness/agent/subprocess.h"
+#include "witness/collector/subprocess.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -86,16 +86,4 @@ const char *subprocess_fate(const struct subprocess *child)
 	else
 		snprintf(text, sizeof(text), "was killed by signal %d", WTERMSIG(child->status));
 	return text;
-}
-
-int poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
-{
-	int ready;
-
-	do {
-		uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-
-		ready = poll(fds, count, deadline_ns > now_ns ? howmany(deadline_ns - now_ns, NS_PER_MS) : 0);
-	} while (ready < 0 && errno == EINTR);
-	return ready < 0 ? -errno : ready ? 0 : -ETIMEDOUT;
 }

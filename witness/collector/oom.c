@@ -1,4 +1,4 @@
-#include "witness/agent/oom.h"
+#include "witness/collector/oom.h"
 
 #include <fcntl.h>
 #include <stdio.h>
