@@ -15,6 +15,7 @@
 #define FRAME_BYTES_MAX (64 * KIB)
 #define SAVED_FP (ARCH_FP - EPILOGUE_FIRST_SAVED)
 
+#define NOP 0xd503201f
 #define BTI_C 0xd503245f
 #define SVC 0xd4000001
 #define MOV_X8_RT_SIGRETURN 0xd2801168
@@ -206,7 +207,8 @@ static bool tests_x0(uint32_t word)
 /* glibc's __startcontext, which goes on to the linked context if there is one. */
 bool arch_is_coroutine_exit(const uint8_t *code, size_t size)
 {
-	size_t start = instruction_at(code, size, 0) == BTI_C ? INSTRUCTION : 0;
+	uint32_t first = instruction_at(code, size, 0);
+	size_t start = first == BTI_C || first == NOP ? INSTRUCTION : 0;
 
 	return instruction_at(code, size, start) == MOV_X0_X19 &&
 	       tests_x0(instruction_at(code, size, start + INSTRUCTION));

@@ -91,7 +91,7 @@ static bool follows_call(const struct rulebook *book, uint64_t offset)
 /* `offset` is that of the next instruction to run. */
 static struct rule native_rule(struct rulebook *book, uint64_t address, uint64_t offset, bool is_call)
 {
-	struct rule rule = cfi_rule(book->cfi, address);
+	struct rule rule = cfi_rule(book->cfi, address), read;
 
 	if (rule.is_signal_frame)
 		return rule;
@@ -101,8 +101,9 @@ static struct rule native_rule(struct rulebook *book, uint64_t address, uint64_t
 	bool is_planted = is_call && !follows_call(book, offset);
 
 	/* Before LLVM 15, arm64's rules hold only at calls, so in a leaf the code has the last word. */
-	if (!is_call && rule.kind == RULE_OFFSETS)
-		arch_read_rule(book->image, book->size, offset, is_call, &rule);
+	if (!is_call && rule.kind == RULE_OFFSETS &&
+	    arch_read_rule(book->image, book->size, offset, false, &read) && read.cfa_register == ARCH_SP)
+		return read;
 	if (!is_planted && rule.kind != RULE_NONE)
 		return rule;
 	rule_free(&rule);

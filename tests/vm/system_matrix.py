@@ -30,7 +30,7 @@ def test_the_system_tests_pass(arch, kernel, tmp_path):
         cp /run/bin/* /tmp/build
         cd {CHECKOUT}/tests/system
         CI=true GO_NEWEST={os.environ.get("GO_NEWEST", "")} WITNESS_BUILD=/tmp/build PYTHONPATH=.:../vm \\
-            python3 -Bum pytest -p toolchain -v --tb=short {shlex.join(chosen)}"""
+            python3 -Bum pytest -p in_guest -v --tb=short {shlex.join(chosen)}"""
     print(f"{guest.release}: progress is in {tmp_path}/output")
     with serving(guest, tmp_path):
         status, output = guest.run(script, tmp_path, options=STEADY_CLOCK, timeout=3 * 3600)

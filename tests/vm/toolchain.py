@@ -1,13 +1,12 @@
 """Builds a guest's fixtures on the host, where compilers are not emulated.
 
-This is also a plugin for the guest's pytest, which then asks for each fixture through the shared folder.
+The guest asks for each through the shared folder: see in_guest.py.
 """
 import contextlib
 import json
 import os
 import shutil
 import threading
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -86,20 +85,3 @@ def serving(guest, share):
     finally:
         done.set()
         server.join()
-
-
-def ask_host(program, command, env):
-    request = Path("/mnt", f"{program.parent.name}.request")
-    if not program.exists():
-        write_whole(request, json.dumps([str(program), list(map(str, command)), env]))
-        while not request.with_suffix(".answer").exists():
-            time.sleep(POLL_SEC)
-        assert not (problem := request.with_suffix(".answer").read_text()), problem
-        request.with_suffix(".answer").unlink()
-        program.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(request.with_suffix(".program"), program)
-    return program
-
-
-def pytest_configure():
-    rig.compile_fixture = ask_host
