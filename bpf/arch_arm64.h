@@ -44,7 +44,10 @@ static __always_inline __u32 arch_syscall_number(struct pt_regs *regs)
 
 static __always_inline __u64 arch_argument(struct pt_regs *regs, int index)
 {
-	return index == 0 ? regs->regs[0] : index == 1 ? regs->regs[1] : regs->regs[2];
+	return index == 0   ? regs->regs[0]
+	       : index == 1 ? regs->regs[1]
+	       : index == 2 ? regs->regs[2]
+			    : regs->regs[3];
 }
 
 static __always_inline __u64 arch_syscall_argument(struct pt_regs *regs, int index)

@@ -40,13 +40,13 @@ static __always_inline __u32 arch_syscall_number(struct pt_regs *regs)
 	return (__u16)regs->cs == 0x33 && regs->orig_ax < ARCH_SYSCALLS_MAX ? regs->orig_ax : NO_SYSCALL;
 }
 
-/* Arguments 0 to 2 of a function that is being entered. */
+/* Arguments 0 to 3 of a function that is being entered. */
 static __always_inline __u64 arch_argument(struct pt_regs *regs, int index)
 {
-	return index == 0 ? regs->di : index == 1 ? regs->si : regs->dx;
+	return index == 0 ? regs->di : index == 1 ? regs->si : index == 2 ? regs->dx : regs->cx;
 }
 
-/* The same of a syscall, even as it returns. */
+/* The first three of a syscall, even as it returns. */
 static __always_inline __u64 arch_syscall_argument(struct pt_regs *regs, int index)
 {
 	return arch_argument(regs, index);

@@ -71,6 +71,9 @@ __noinline __u64 requested_size(__u32 role, __u64 first, __u64 second, __u64 thi
 		return forwards && first <= GLIBC_MALLOC_ALIGNMENT ? ABSURD_SIZE : second;
 	case HEAP_POSIX_MEMALIGN:
 		return forwards && second <= GLIBC_MALLOC_ALIGNMENT ? ABSURD_SIZE : third;
+	case HEAP_JAVA_BUFFER:
+	case HEAP_JAVA_OBJECT:
+		return third;
 	}
 	return ABSURD_SIZE;
 }
@@ -108,6 +111,15 @@ int on_heap_call(struct pt_regs *regs)
 		thin_in_stratum(SOURCE_HEAP, scramble(arch_return_address(regs)), header.weight, header.size);
 	if (!header.weight)
 		return 0;
+
+	/* The object that did not fit the last buffer is a sample by size of those that will fill this one.
+	 */
+	if (role == HEAP_JAVA_BUFFER) {
+		__u64 object_size = arch_argument(regs, 3) ?: 1;
+
+		header.weight = header.weight * header.size / object_size;
+		header.size = object_size;
+	}
 
 	struct call_in_flight call = { new_token(), role == HEAP_POSIX_MEMALIGN ? first : 0 };
 

@@ -180,6 +180,7 @@ struct lineage {
 struct member {
 	struct lineage lineage;
 	__u32 is_go;	     /* the monitor sets it once the worker has seen the executable */
+	__u32 is_jvm;	     /* and this once it has mapped a JVM or its launcher */
 	__u32 counted;	     /* not until the monitor is sure of it, or a command's first exec */
 	__s32 go_tls_offset; /* where Go keeps the running goroutine, from the thread pointer; 0 for its
 				default */
@@ -261,6 +262,8 @@ enum heap_role {
 	HEAP_MEMALIGN,	     /* (alignment, size) */
 	HEAP_POSIX_MEMALIGN, /* (result, alignment, size) */
 	HEAP_FREE,	     /* (pointer) */
+	HEAP_JAVA_BUFFER, /* (class, object, the size of the thread's new buffer, that of its first object) */
+	HEAP_JAVA_OBJECT, /* (class, object, size), for one that is too large for a buffer */
 	HEAP_ROLE_COUNT,
 	HEAP_FORWARDS = 0x80, /* a flag: glibc's passes its easy cases to malloc, which counts them */
 };

@@ -98,7 +98,7 @@ struct recipe_order {
 	struct recipe recipe;
 };
 
-#define ALLOCATOR_FUNCTIONS_MAX 24
+#define ALLOCATOR_FUNCTIONS_MAX 26
 
 /* Where a file's allocation functions start. The monitor never looks for a name in a target's file. */
 struct allocator {

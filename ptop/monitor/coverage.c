@@ -37,6 +37,9 @@ bool coverage_of_probe(const struct governor *governor, enum probe_id id, struct
 
 	if (is_heap && id == PROBE_HEAP_RETURN && !governor->probes->all[PROBE_HEAP_CALL].program)
 		problem = governor->probes->all[PROBE_HEAP_CALL].problem.text;
+	else if (is_heap && heap->saw_jvm && !heap_lane_knows_java(heap))
+		problem =
+			"the JVM's allocator was not found: libjvm.so must be HotSpot 17 or later, and keep its symbol table";
 	else if (is_heap && heap->saw_native_process && !heap->allocator_count)
 		problem =
 			"no allocator was found: a static program must keep its symbol table, and Go's heap is read from its runtime";

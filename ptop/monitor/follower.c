@@ -109,9 +109,17 @@ static int tell_cleared(struct follower *follower, pid_t pid, uint64_t time_ns)
 	return tell(follower, &(struct space_change){ time_ns, SPACE_CLEARED, pid });
 }
 
+/* The launcher's library comes before libc, so the heap lane hears of this before it hears of malloc. */
+static bool belongs_to_jvm(const char *path)
+{
+	return starts_with(basename(path), "libjli.so") || starts_with(basename(path), "libjvm.so");
+}
+
 static int tell_mapping(struct follower *follower, const struct mapping_owner *owner,
 			const struct process_mapping *mapping, struct space_change change)
 {
+	if (belongs_to_jvm(mapping->path))
+		probes_mark_jvm(follower->probes, change.pid);
 	change.start = mapping->start;
 	change.end = mapping->end;
 	change.file_offset = mapping->file_offset;

@@ -35,6 +35,21 @@ int heap_lane_add(struct heap_lane *heap, const struct files *files, const struc
 	return 0;
 }
 
+static bool is_java(const struct known_allocator *allocator)
+{
+	uint32_t role = allocator->found.functions[0].role;
+
+	return role == HEAP_JAVA_BUFFER || role == HEAP_JAVA_OBJECT;
+}
+
+bool heap_lane_knows_java(const struct heap_lane *heap)
+{
+	for (size_t i = 0; i < heap->allocator_count; i++)
+		if (is_java(&heap->allocators[i]))
+			return true;
+	return false;
+}
+
 static void add_probe(struct uprobe_request *request, uint64_t file_offset, struct heap_cookie cookie)
 {
 	request->offsets[request->count] = file_offset;
@@ -48,7 +63,7 @@ static int attach_allocator(struct lane *lane, pid_t pid, size_t index, bool to_
 	const struct probe *probes = lane->probes->all;
 	struct uprobe_request calls = { probes[PROBE_HEAP_CALL].program, allocator->fd, pid };
 	struct uprobe_request returns = { probes[PROBE_HEAP_RETURN].program, allocator->fd, pid, true };
-	bool following = lane->probes->shared->following_blocks;
+	bool following = lane->probes->shared->following_blocks && !is_java(allocator);
 
 	for (size_t i = 0; i < allocator->found.count; i++) {
 		const struct allocator_function *function = &allocator->found.functions[i];
@@ -107,15 +122,19 @@ static const char *harm_from_return_probes(pid_t pid)
 }
 #endif
 
+/* A JVM's own calls to malloc are mostly its compilers', and would drown what the program allocates. */
 static int attach_process(struct lane *lane, pid_t pid, bool to_stay)
 {
 	struct heap_lane *heap = lane->state;
+	struct member member = {};
 	int result = 0;
 
+	probes_find_member(lane->probes, pid, &member);
 	for (size_t index = 0; result == 0 && index < heap->allocator_count; index++) {
 		size_t known = intern_count(&heap->attached), pair[] = { pid, index };
 
-		if (intern_add(&heap->attached, pair, sizeof(pair)) != (int)known)
+		if (is_java(&heap->allocators[index]) != member.is_jvm ||
+		    intern_add(&heap->attached, pair, sizeof(pair)) != (int)known)
 			continue;
 		if (lane->probes->shared->following_blocks &&
 		    (heap->why_not_following = harm_from_return_probes(pid)))
@@ -135,6 +154,21 @@ static void detach(struct lane *lane)
 	intern_free(&heap->attached);
 }
 
+/* It may have got probes on malloc while it was still the shell that started it. */
+static void see_jvm(struct lane *lane, pid_t pid)
+{
+	struct heap_lane *heap = lane->state;
+
+	heap->saw_jvm = true;
+	heap->why_not_following =
+		"a JVM frees objects by collecting garbage, which no probe sees; a leak still shows in the RSS slope";
+	lane->probes->shared->following_blocks = false;
+	for (size_t index = 0; index < heap->allocator_count; index++)
+		if (!is_java(&heap->allocators[index]) &&
+		    intern_find(&heap->attached, (size_t[]){ pid, index }, 2 * sizeof(size_t)) >= 0)
+			detach(lane);
+}
+
 static int compare_pids(const void *a, const void *b)
 {
 	return compare_numbers(*(const pid_t *)a, *(const pid_t *)b);
@@ -148,10 +182,14 @@ static int attach(struct lane *lane, bool to_stay)
 	struct member member;
 	int result = 0;
 
-	probes_for_each_member(pid, lane->probes)
-		if (probes_find_member(lane->probes, pid, &member) && !member.is_go &&
-		    vec_push(&pids, pid) < 0)
+	probes_for_each_member(pid, lane->probes) {
+		if (!probes_find_member(lane->probes, pid, &member) || member.is_go)
+			continue;
+		if (member.is_jvm)
+			see_jvm(lane, pid);
+		if (vec_push(&pids, pid) < 0)
 			return -ENOMEM;
+	}
 	heap->saw_native_process |= pids.count > 0;
 	if (!pids.count || !heap->allocator_count)
 		return 0;

@@ -18,13 +18,16 @@ struct heap_lane {
 	struct intern attached; /* pairs of a process and an allocator */
 	size_t turn;
 	bool probes_uncalled; /* in this burst */
-	bool saw_native_process;
+	bool saw_native_process, saw_jvm;
 	const char *why_not_following; /* when blocks could not be followed for a reason other than cost */
 };
 
 /* Takes the worker's word for an allocator, but returns -EPERM for an offset that is not in the file's code.
  */
 int heap_lane_add(struct heap_lane *heap, const struct files *files, const struct allocator *allocator);
+
+/* Whether the functions through which a JVM allocates have been found. */
+bool heap_lane_knows_java(const struct heap_lane *heap);
 
 /* Measures what a hit costs, on this process, and turns the probes on. A failure marks the probe. */
 int heap_lane_prepare(struct lane *lane, struct heap_lane *heap);

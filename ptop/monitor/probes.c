@@ -254,6 +254,16 @@ void probes_set_recipe(struct probes *probes, pid_t pid, enum recipe_slot slot, 
 	bpf_map_update_elem(members_fd(probes), &pid, &member, BPF_EXIST);
 }
 
+void probes_mark_jvm(struct probes *probes, pid_t pid)
+{
+	struct member member;
+
+	if (!probes_find_member(probes, pid, &member))
+		return;
+	member.is_jvm = true;
+	bpf_map_update_elem(members_fd(probes), &pid, &member, BPF_EXIST);
+}
+
 bool probes_find_member(const struct probes *probes, pid_t pid, struct member *ret)
 {
 	struct member unused;

@@ -46,6 +46,7 @@ bool probes_count_member(struct probes *probes, pid_t pid);
 void probes_remove_member(struct probes *probes, pid_t pid);
 void probes_mark_go(struct probes *probes, pid_t pid);
 void probes_set_recipe(struct probes *probes, pid_t pid, enum recipe_slot slot, const struct recipe *recipe);
+void probes_mark_jvm(struct probes *probes, pid_t pid);
 /* `ret` may be NULL. */
 bool probes_find_member(const struct probes *probes, pid_t pid, struct member *ret);
 /* The member after `pid`, or the first for 0, in no particular order. 0 when there is none. */

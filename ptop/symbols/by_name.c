@@ -3,7 +3,7 @@
 
 /* Reading this many names takes about 20 ms. A dynamic program exports an allocator that replaces libc's. */
 #define PRIVATE_SYMBOLS_MAX 200000
-#define SOUGHT_NAME_SIZE 65
+#define SOUGHT_NAME_SIZE 97
 #define HASH_CHAIN_MAX 1024
 
 struct search {

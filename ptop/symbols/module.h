@@ -60,7 +60,7 @@ static inline bool module_symbol_holds(const struct module_symbol *symbol, uint6
 	return address - symbol->address < symbol->size;
 }
 
-/* Finds symbols of any kind, as module_find_functions() does. Names are at most 63 bytes. */
+/* Finds symbols of any kind, as module_find_functions() does. Names are at most 95 bytes. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
 			 struct module_symbol *symbols);
 

@@ -4,6 +4,7 @@
 
 /* A lock function further from the leaf than this is running a callback, not waiting. */
 #define USER_LOCATIONS_MAX 8
+#define JAVA_LOCATIONS_MAX 16
 
 static const char *const kernel_locks[] = { "futex_lock_pi", "locks_lock_inode_wait", "fcntl_setlk*",
 					    "do_lock_file_wait" };
@@ -27,6 +28,14 @@ static const char *const user_locks[] = {
 /* Taking the mutex again is part of these, but it is not what they wait for. */
 static const char *const idle_waits[] = { "*pthread_cond_*wait*", "absl::*CondVar::Wait*",
 					  "absl::*Mutex::Await*" };
+
+/* A JVM parks a thread on a condition variable whatever it waits for, so these count from further up. */
+static const char *const java_locks[] = {
+	"ObjectMonitor::enter*",
+	"java/util/concurrent/locks/Reentrant*Lock.lock*",
+	"java/util/concurrent/locks/Reentrant*Lock.tryLock",
+	"java/util/concurrent/locks/StampedLock.acquire*",
+};
 
 static bool has_name(const struct profile *profile, uint32_t id, const char *const *patterns, size_t count)
 {
@@ -54,6 +63,20 @@ static bool any_has_name(const struct profile *profile, const uint32_t *ids, siz
 
 #define LIST(...) (const char *const[]){ __VA_ARGS__ }, ARRAY_SIZE(((const char *const[]){ __VA_ARGS__ }))
 
+static enum wait_kind classify_condition_wait(const struct profile *profile, const uint32_t *user,
+					      size_t depth)
+{
+	size_t near = MIN(depth, JAVA_LOCATIONS_MAX);
+
+	if (any_has_name(profile, user, near, java_locks, ARRAY_SIZE(java_locks)))
+		return any_has_name(profile, user, near, LIST("ObjectMonitor::wait")) ? WAIT_IDLE : WAIT_LOCK;
+	for (size_t i = 0; i + 1 < near; i++)
+		if (has_name(profile, user[i], idle_waits, ARRAY_SIZE(idle_waits)) &&
+		    has_name(profile, user[i + 1], LIST("libjvm.so+0x*")))
+			return WAIT_UNKNOWN;
+	return WAIT_IDLE;
+}
+
 enum wait_kind locks_classify(const struct profile *profile, const uint32_t *kernel, size_t kernel_depth,
 			      const uint32_t *user, size_t user_depth)
 {
@@ -62,9 +85,10 @@ enum wait_kind locks_classify(const struct profile *profile, const uint32_t *ker
 	if (any_has_name(profile, kernel, kernel_depth, kernel_locks, ARRAY_SIZE(kernel_locks)))
 		return WAIT_LOCK;
 	/* A thread that was preempted inside a lock function is waiting for a CPU. */
-	if (!any_has_name(profile, kernel, kernel_depth, LIST("*futex*wait*")) ||
-	    any_has_name(profile, user, near, idle_waits, ARRAY_SIZE(idle_waits)))
+	if (!any_has_name(profile, kernel, kernel_depth, LIST("*futex*wait*")))
 		return WAIT_IDLE;
+	if (any_has_name(profile, user, near, idle_waits, ARRAY_SIZE(idle_waits)))
+		return classify_condition_wait(profile, user, user_depth);
 	if (any_has_name(profile, user, near, user_locks, ARRAY_SIZE(user_locks)))
 		return WAIT_LOCK;
 

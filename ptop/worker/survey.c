@@ -6,6 +6,7 @@ enum family {
 	JEMALLOC = 4, /* or a program's own */
 	TCMALLOC = 8,
 	REPLACEMENT = JEMALLOC | TCMALLOC,
+	HOTSPOT = 16,
 	ANY = GLIBC | MUSL | REPLACEMENT,
 };
 
@@ -41,6 +42,11 @@ static const struct {
 	{ "_rjem_mallocx", HEAP_MALLOC, REPLACEMENT },
 	{ "_rjem_rallocx", HEAP_REALLOC, REPLACEMENT },
 	{ "_rjem_sdallocx", HEAP_FREE, REPLACEMENT },
+	/* The VM tells its flight recorder of each slow allocation, whether or not that is recording. */
+	{ "_ZN11AllocTracer27send_allocation_in_new_tlabEP5KlassPP12HeapWordImplmmP10JavaThread",
+	  HEAP_JAVA_BUFFER, HOTSPOT },
+	{ "_ZN11AllocTracer28send_allocation_outside_tlabEP5KlassPP12HeapWordImplmP10JavaThread",
+	  HEAP_JAVA_OBJECT, HOTSPOT },
 };
 
 /* These tell the families apart, and follow the functions in the search. */
@@ -50,6 +56,7 @@ enum marker {
 	MARKER_JEMALLOC,
 	MARKER_TCMALLOC,
 	MARKER_RUST_JEMALLOC,
+	MARKER_HOTSPOT,
 	NAME_COUNT,
 };
 
@@ -60,11 +67,13 @@ bool survey_may_hold_allocator(const char *path)
 	const char *name = basename(path);
 
 	return starts_with(name, "libc.") || starts_with(name, "libc-") || starts_with(name, "ld-musl") ||
-	       strstr(name, "malloc");
+	       strstr(name, "malloc") || starts_with(name, "libjvm.so");
 }
 
 static enum family family_of(const uint64_t *offsets)
 {
+	if (offsets[MARKER_HOTSPOT])
+		return HOTSPOT;
 	if (offsets[MARKER_JEMALLOC] || offsets[MARKER_RUST_JEMALLOC])
 		return JEMALLOC;
 	if (offsets[MARKER_TCMALLOC])
@@ -91,6 +100,7 @@ bool survey_allocator(const struct binary *binary, struct allocator *ret)
 		[MARKER_JEMALLOC] = "mallctl",
 		[MARKER_TCMALLOC] = "tc_malloc",
 		[MARKER_RUST_JEMALLOC] = "_rjem_mallctl",
+		[MARKER_HOTSPOT] = "AsyncGetCallTrace",
 	};
 	uint64_t offsets[NAME_COUNT];
 	uint8_t code[ARCH_PROBED_SIZE];

@@ -58,5 +58,25 @@ START_TEST(a_futex_in_nameless_code_is_not_guessed_at)
 }
 END_TEST
 
+#define JUC "java/util/concurrent/locks/"
+#define PARKED                                                                                            \
+	"libc.so.6+0x85d80;pthread_cond_wait;Parker::park;Unsafe_Park;jdk/internal/misc/Unsafe.park;" JUC \
+	"LockSupport.park;" JUC "AbstractQueuedSynchronizer.acquire;"
+
+START_TEST(a_parked_java_thread_is_told_by_what_parked_it)
+{
+	ck_assert_int_eq(classify(FUTEX, "pthread_cond_wait;ObjectMonitor::EnterI;ObjectMonitor::enter"),
+			 WAIT_LOCK);
+	ck_assert_int_eq(classify(FUTEX, "pthread_cond_wait;ObjectMonitor::enter;ObjectMonitor::wait"),
+			 WAIT_IDLE);
+	ck_assert_int_eq(classify(FUTEX, PARKED JUC "ReentrantLock$Sync.lock;" JUC "ReentrantLock.lock"),
+			 WAIT_LOCK);
+	ck_assert_int_eq(classify(FUTEX, PARKED JUC "AbstractQueuedSynchronizer$ConditionObject.await"),
+			 WAIT_IDLE);
+	ck_assert_int_eq(classify(FUTEX, "pthread_cond_wait;libjvm.so+0xc36f00;libjvm.so+0xc081d0"),
+			 WAIT_UNKNOWN);
+}
+END_TEST
+
 UNIT_TESTS("locks", a_futex_under_a_lock_function_is_contention, other_waits_are_idle,
-	   a_futex_in_nameless_code_is_not_guessed_at)
+	   a_futex_in_nameless_code_is_not_guessed_at, a_parked_java_thread_is_told_by_what_parked_it)

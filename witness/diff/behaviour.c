@@ -1,5 +1,7 @@
 #include "witness/diff/behaviour.h"
 
+#include "witness/diff/origin.h"
+
 #define MS 1e6
 
 /* clang-format off */
@@ -40,6 +42,8 @@ static const char memory_calls[] = " brk mmap munmap mremap mprotect madvise ";
 static const char routine_errors[] = " EAGAIN EINTR EINPROGRESS ";
 /* The network causes these, and Go's scheduler sends itself that signal. */
 static const char ambient_events[] = ",tcp retransmit,tcp reset,signal SIGURG,";
+/* A JVM checks for null, divides, stops for collections and samples itself by these. */
+static const char jvm_signals[] = ",signal SIGSEGV,signal SIGBUS,signal SIGFPE,signal SIGILL,signal SIGUSR2,";
 /* Where the kernel holds a thread up for a disk or for a lock of its own. */
 static const char *const blocking_frames[] = {
 	"io_schedule", "folio_wait_",  "submit_bio_wait", "jbd2_",	  "xlog_",
@@ -82,6 +86,19 @@ static bool is_blocked(const struct profile *profile, const struct profile_sampl
 	return false;
 }
 
+/* When a JVM compiles and collects depends on its age and on luck. What the program allocates is an axis. */
+static bool is_jvm_housekeeping(const struct profile *profile, const struct profile_sample *sample,
+				const char *act_name)
+{
+	for (size_t i = 0; i < sample->depth; i++) {
+		const char *name = name_in(profile, sample->locations[i], "libjvm.so");
+
+		if (name[0] && (origin_realm(name) != REALM_CODE || is_listed(jvm_signals, act_name)))
+			return true;
+	}
+	return false;
+}
+
 static const char *error_of(const struct profile *profile, const struct profile_sample *sample)
 {
 	size_t count;
@@ -103,7 +120,7 @@ struct act behaviour_act(const struct behaviour *behaviour, const struct profile
 	if (rank == RANK_CALLS && is_listed(memory_calls, act.name))
 		act.rank = RANK_MEMORY_CALLS;
 	if (is_listed(idling_calls, act.name) || is_listed(routine_errors, act.error) ||
-	    is_listed(ambient_events, act.name) ||
+	    is_listed(ambient_events, act.name) || is_jvm_housekeeping(profile, sample, act.name) ||
 	    (rank == RANK_LATENCY && is_listed(waiting_calls, act.name)) ||
 	    (rank == RANK_BLOCKED && !is_blocked(profile, sample)))
 		act.rank = RANK_ASIDE;

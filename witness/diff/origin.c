@@ -72,6 +72,8 @@ static const struct {
 	{ "v8::internal::Heap::CollectGarbage", REALM_GC },
 	{ "(garbage collector)", REALM_GC },
 	{ "CompileBroker::", REALM_JIT },
+	{ "CodeCache::allocate", REALM_JIT },
+	{ "NMethodSweeper::", REALM_JIT },
 	{ "v8::internal::compiler::", REALM_JIT },
 	{ "asm_exc_page_fault", REALM_FAULTS },
 	{ "exc_page_fault", REALM_FAULTS },
@@ -154,7 +156,8 @@ static int match(struct origin_rules *rules, enum pattern pattern, const char *t
 
 static enum origin recognise(struct origin_rules *rules, const struct frame_facts *facts)
 {
-	bool shared_object = strstr(facts->module, ".so") || facts->module[0] == '[';
+	bool shared_object =
+		strstr(facts->module, ".so") || (facts->module[0] == '[' && !equals(facts->module, "[java]"));
 
 	if ((shared_object && !facts->in_main_module) || match(rules, PATTERN_LIBRARY_PATH, facts->file) >= 0)
 		return ORIGIN_LIBRARY;

@@ -1,0 +1,294 @@
+#include "ptop/runtimes/hotspot/callers.h"
+
+#define WORD sizeof(uint64_t)
+#define LINK_BYTES (2 * WORD)
+/* A collector's barrier may save every vector register below the frame. */
+#define SEARCH_BYTES 2560
+/* The arguments of the method that the VM calls, and what the call stub saves. */
+#define CALL_STUB_BYTES_MAX 4096
+
+/* How many compiled frames past a supposed caller must hold up too. */
+enum proof {
+	ALONE,
+	WITH_ITS_CALLER,
+};
+
+static uint64_t without_signature(uint64_t return_address)
+{
+	struct registers registers;
+
+	registers.values[ARCH_RETURN_ADDRESS] = return_address;
+	arch_return(&registers);
+	return registers.values[ARCH_PC];
+}
+
+/* The caller of a frame that ends at `end`, in the caller's frame pointer and the return address. */
+static struct vm_frame linked_at(const struct vm_walk *walk, uint64_t end)
+{
+	return (struct vm_frame){ without_signature(vm_walk_slot(walk, end, -1)), end,
+				  vm_walk_slot(walk, end, -2) };
+}
+
+const struct vm_method *vm_walk_interpreted_method(const struct vm_walk *walk, struct vm_frame frame)
+{
+	uint64_t bytecode = vm_walk_slot(walk, frame.fp, VM_FRAME_BYTECODE);
+
+	if (frame.fp % WORD || frame.fp < frame.sp - VM_FRAME_BYTECODE * WORD ||
+	    !vm_walk_slot(walk, frame.fp, 1))
+		return NULL;
+
+	const struct vm_method *method =
+		vm_method_find(walk->vm, vm_walk_slot(walk, frame.fp, VM_FRAME_METHOD));
+
+	return method && (!method->bytecode_count || bytecode - method->bytecodes < method->bytecode_count)
+		       ? method
+		       : NULL;
+}
+
+uint64_t vm_walk_original_pc(const struct vm_walk *walk, const struct vm_blob *blob, struct vm_frame frame)
+{
+	if (frame.pc != blob->deopt_handlers[0] && frame.pc != blob->deopt_handlers[1])
+		return frame.pc;
+
+	uint64_t pc = vm_walk_slot(walk, frame.sp + blob->original_pc_at, 0);
+
+	return pc >= blob->code && pc < blob->end ? pc : frame.pc;
+}
+
+/* Its method may be gone, and the frames above it can still be had. */
+static bool is_shaped_like_interpreted(const struct vm_walk *walk, struct vm_frame frame)
+{
+	return frame.fp % WORD == 0 && frame.fp >= frame.sp - VM_FRAME_BYTECODE * WORD &&
+	       vm_is_in_code_cache(walk->vm, linked_at(walk, frame.fp + LINK_BYTES).pc);
+}
+
+static bool can_resume(const struct vm_walk *walk, struct vm_frame frame, enum proof proof)
+{
+	struct vm *vm = walk->vm;
+	struct vm_blob blob;
+
+	if (!vm_is_in_code_cache(vm, frame.pc))
+		return false;
+	if (frame.pc == vm->call_stub_return)
+		return frame.fp - frame.sp <= CALL_STUB_BYTES_MAX;
+	if (frame.pc == vm->return_barrier)
+		return true;
+	if (!vm_blob_find(vm, frame.pc, &blob))
+		return false;
+	if (blob.kind == VM_BLOB_INTERPRETER)
+		return is_shaped_like_interpreted(walk, frame);
+	if (!vm_site_find(vm, &blob, vm_walk_original_pc(walk, &blob, frame), true).can_be_returned_to)
+		return false;
+	return proof == ALONE || blob.kind != VM_BLOB_COMPILED ||
+	       (blob.frame_bytes && can_resume(walk, linked_at(walk, frame.sp + blob.frame_bytes), ALONE));
+}
+
+static bool is_higher(const struct vm_walk *walk, struct vm_frame caller)
+{
+	return caller.sp % WORD == 0 && caller.sp >= walk->frame.sp + walk->is_call;
+}
+
+static bool try_caller(struct vm_walk *walk, struct vm_frame caller, enum proof proof)
+{
+	walk->caller = caller;
+	return is_higher(walk, caller) && can_resume(walk, caller, proof);
+}
+
+/* The VM's own C++ calls stubs too. */
+static bool try_any_caller(struct vm_walk *walk, struct vm_frame caller)
+{
+	if (vm_is_in_code_cache(walk->vm, caller.pc))
+		return try_caller(walk, caller, WITH_ITS_CALLER);
+	walk->caller = caller;
+	return is_higher(walk, caller) && walk->sample->can_return_to(walk->sample, caller.pc);
+}
+
+static struct vm_frame caller_in(const struct vm_walk *walk, enum vm_posture posture, uint64_t frame_bytes)
+{
+	uint64_t taken = posture == VM_FRAME_LINKED   ? LINK_BYTES
+			 : posture == VM_FRAME_ABSENT ? VM_CALL_BYTES
+						      : frame_bytes;
+
+	if (posture == VM_FRAME_BUILT || posture == VM_FRAME_LINKED)
+		return linked_at(walk, walk->frame.sp + taken);
+	return (struct vm_frame){ without_signature(vm_arch_unsaved_return(walk->sample->snapshot,
+									   walk->registers, taken)),
+				  walk->frame.sp + taken, walk->frame.fp };
+}
+
+/* A stack is littered with the return addresses of earlier calls, which went to other methods. */
+static bool calls_another_method(struct vm_walk *walk, uint64_t pc, const struct vm_blob *blob)
+{
+	struct vm_blob other;
+
+	if (!vm_blob_find(walk->vm, pc, &other) || other.kind != VM_BLOB_COMPILED)
+		return false;
+	return vm_blob_find(walk->vm, vm_site_find(walk->vm, &other, pc, true).callee, &other) &&
+	       other.kind == VM_BLOB_COMPILED && other.serial != blob->serial;
+}
+
+static bool may_return_to_lost_code(struct vm *vm, uint64_t pc)
+{
+	struct vm_blob unused;
+	struct vm_code code;
+
+	return vm_is_in_code_cache(vm, pc) && !vm_blob_find(vm, pc, &unused) &&
+	       (!vm_code_read(vm, pc, &code) || vm_arch_follows_call(&code));
+}
+
+/* For code that has pushed more than its frame, by an amount that is recorded nowhere. */
+static bool search_upwards(struct vm_walk *walk, const struct vm_blob *blob, uint64_t from_bytes)
+{
+	for (uint64_t bytes = from_bytes; bytes <= from_bytes + SEARCH_BYTES; bytes += WORD) {
+		struct vm_frame caller = linked_at(walk, walk->frame.sp + bytes);
+
+		/* If that is the caller, what lies above it would leave it out. */
+		if (may_return_to_lost_code(walk->vm, caller.pc))
+			return false;
+		if (try_caller(walk, caller, WITH_ITS_CALLER) && !calls_another_method(walk, caller.pc, blob))
+			return true;
+	}
+	return false;
+}
+
+bool vm_leave_compiled(struct vm_walk *walk, const struct vm_blob *blob, const struct vm_site *site)
+{
+	struct vm_frame built = caller_in(walk, VM_FRAME_BUILT, blob->frame_bytes);
+
+	if (walk->is_call && site->is_safepoint)
+		return try_caller(walk, built, ALONE);
+	if (walk->is_call)
+		return try_caller(walk, built, WITH_ITS_CALLER) ||
+		       search_upwards(walk, blob, blob->frame_bytes);
+
+	bool is_frameless = !blob->frame_bytes || vm_arch_is_frameless(walk->frame.sp);
+	struct vm_frame likely =
+		caller_in(walk, is_frameless ? VM_FRAME_ABSENT : site->posture, blob->frame_bytes);
+
+	/* The code that handles a poll at a return is out of line, and has no frame either. */
+	return try_caller(walk, likely, WITH_ITS_CALLER) ||
+	       try_caller(walk, caller_in(walk, VM_FRAME_ABSENT, 0), WITH_ITS_CALLER) ||
+	       search_upwards(walk, blob, blob->frame_bytes) || try_caller(walk, likely, ALONE);
+}
+
+bool vm_caller_still_calls(const struct vm_walk *walk, const struct vm_blob *blob)
+{
+	struct vm_code code;
+
+	return vm_code_read(walk->vm, walk->caller.pc, &code) &&
+	       vm_arch_callee(&code, walk->caller.pc) - blob->code < blob->end - blob->code;
+}
+
+/* The interpreter and the adapters lift the return address off the stack to rearrange the arguments. */
+static bool try_handover(struct vm_walk *walk)
+{
+	static const uint8_t pc_registers[] = { VM_HANDOVER_PC_REGISTERS };
+	static const uint8_t sp_registers[] = { VM_HANDOVER_SP_REGISTERS };
+	struct vm_frame absent = caller_in(walk, VM_FRAME_ABSENT, 0);
+	uint64_t pcs[1 + ARRAY_SIZE(pc_registers)] = { absent.pc };
+	uint64_t sps[2 + ARRAY_SIZE(sp_registers)] = { [ARRAY_SIZE(sp_registers)] = absent.sp,
+						       walk->frame.sp };
+
+	for (size_t i = 0; i < ARRAY_SIZE(pc_registers); i++)
+		pcs[1 + i] = walk->registers->values[pc_registers[i]];
+	for (size_t i = 0; i < ARRAY_SIZE(sp_registers); i++)
+		sps[i] = walk->registers->values[sp_registers[i]];
+	for (size_t i = 0; i < ARRAY_SIZE(pcs); i++)
+		for (size_t j = 0; j < ARRAY_SIZE(sps); j++)
+			if (try_caller(walk, (struct vm_frame){ pcs[i], sps[j], absent.fp }, WITH_ITS_CALLER))
+				return true;
+	return false;
+}
+
+/* A stub that leaves the frame pointer alone has that of some frame further up, interpreted or native. */
+static bool try_frame_pointer(struct vm_walk *walk, const struct vm_blob *blob)
+{
+	struct vm_frame caller = linked_at(walk, walk->frame.fp + LINK_BYTES);
+
+	if (walk->frame.fp < walk->frame.sp || vm_walk_interpreted_method(walk, walk->frame))
+		return false;
+	return blob->kind == VM_BLOB_ROUTINES ? try_any_caller(walk, caller)
+					      : try_caller(walk, caller, WITH_ITS_CALLER);
+}
+
+static uint64_t live_caller_sp(const struct vm_walk *walk)
+{
+	return walk->registers->values[VM_CALLER_SP_REGISTER(walk->vm->layout.version)];
+}
+
+/* An adapter that has a call mended keeps its sp there meanwhile, and so do the C++ functions that it calls.
+ */
+static bool try_kept_sp(struct vm_walk *walk)
+{
+	uint64_t sp = live_caller_sp(walk);
+
+	return try_caller(walk, (struct vm_frame){ vm_walk_slot(walk, sp, 0), sp + WORD, walk->frame.fp },
+			  WITH_ITS_CALLER);
+}
+
+bool vm_leave_stub(struct vm_walk *walk, const struct vm_blob *blob, const struct vm_site *site)
+{
+	struct vm_frame built = caller_in(walk, VM_FRAME_BUILT, blob->frame_bytes);
+
+	if (walk->is_call)
+		return (blob->frame_bytes && try_caller(walk, built, ALONE)) || try_kept_sp(walk) ||
+		       try_frame_pointer(walk, blob) || search_upwards(walk, blob, LINK_BYTES);
+	return (site->posture == VM_FRAME_LINKED &&
+		try_any_caller(walk, caller_in(walk, VM_FRAME_LINKED, 0))) ||
+	       try_handover(walk) || try_frame_pointer(walk, blob) ||
+	       (blob->frame_bytes && try_caller(walk, built, WITH_ITS_CALLER)) ||
+	       try_any_caller(walk, caller_in(walk, VM_FRAME_ABSENT, 0)) || try_kept_sp(walk) ||
+	       search_upwards(walk, blob, LINK_BYTES);
+}
+
+/* The locals lie above the return address, so the caller's sp is kept apart. */
+static bool try_interpreted_link(struct vm_walk *walk, uint64_t link, uint64_t caller_sp, enum proof proof)
+{
+	struct vm_frame caller = linked_at(walk, link + LINK_BYTES);
+
+	caller.sp = caller_sp;
+	return caller_sp > link && try_caller(walk, caller, proof);
+}
+
+static bool try_link_with_live_sp(struct vm_walk *walk, uint64_t link)
+{
+	return !walk->is_call && try_interpreted_link(walk, link, live_caller_sp(walk), WITH_ITS_CALLER);
+}
+
+bool vm_leave_interpreted(struct vm_walk *walk)
+{
+	uint64_t fp = walk->frame.fp;
+
+	return fp >= walk->frame.sp &&
+	       (try_interpreted_link(walk, fp, vm_walk_slot(walk, fp, VM_FRAME_CALLER_SP), ALONE) ||
+		try_link_with_live_sp(walk, fp));
+}
+
+bool vm_leave_unfinished(struct vm_walk *walk)
+{
+	uint64_t filled = walk->frame.fp - walk->frame.sp;
+
+	if (filled <= -VM_FRAME_BYTECODE * WORD)
+		return filled ? vm_leave_interpreted(walk) : try_link_with_live_sp(walk, walk->frame.fp);
+	return try_handover(walk) || try_link_with_live_sp(walk, walk->frame.sp);
+}
+
+bool vm_leave_call_stub(struct vm_walk *walk)
+{
+	walk->caller = linked_at(walk, walk->frame.fp + LINK_BYTES);
+	return is_higher(walk, walk->caller);
+}
+
+/* The oldest thawed frame's arguments lie between it and the frame that entered the continuation. */
+bool vm_leave_continuation(struct vm_walk *walk)
+{
+	struct vm_frame entry = { walk->vm->continuation_return, walk->frame.sp, walk->frame.fp };
+
+	for (; entry.sp <= walk->frame.sp + SEARCH_BYTES; entry.sp += WORD) {
+		if (can_resume(walk, entry, WITH_ITS_CALLER)) {
+			walk->caller = entry;
+			return true;
+		}
+	}
+	return false;
+}
