@@ -12,11 +12,13 @@ from privilege import Host, status_of
 # Longer than the silence after which either side hangs up, so the heartbeats are in it and are shown to work.
 IDLE_SEC = 65
 MEGABYTES_MAX, CPU_PERCENT_MAX = 16, 0.05
+TITLES = ("new", "after 3 captures and 2 diffs", "the same, trusting every public CA")
 SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
 
 
 def cpu_ns(agent):
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{agent.pid}/task").glob("*/schedstat"))
+    threads = Path(f"/proc/{agent.pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads)
 
 
 def megabytes(agent, key):
@@ -33,7 +35,7 @@ def deploy_thrice(fleet, number):
 
 
 def measure(fleet):
-    new, used, trusting = fleet.agents
+    trusting = fleet.agents[2]
     trusting.stop()
     with trusting.env["RUNNER_CA_FILE"].open("a") as bundle:
         bundle.write(SYSTEM_CAS.read_text())
@@ -47,8 +49,7 @@ def measure(fleet):
     assert logs == [agent.log for agent in fleet.agents], "a tunnel did not stay open"
     print(f"{'idle agent':44} {'RSS MB':>7} {'own MB':>7} {'% of a core':>12}")
     all_met = True
-    for title, agent, earlier in zip(("new", "after 3 captures and 2 diffs", "the same, trusting every public CA"),
-                                     (new, used, trusting), before):
+    for title, agent, earlier in zip(TITLES, fleet.agents, before):
         rss, percent = megabytes(agent, "VmRSS"), (cpu_ns(agent) - earlier) / IDLE_SEC / 1e7
         met = rss < MEGABYTES_MAX and percent < CPU_PERCENT_MAX
         print(f"{title:44} {rss:7.1f} {megabytes(agent, 'RssAnon'):7.1f} {percent:12.4f}  "

@@ -28,8 +28,8 @@ def main(rounds=200, seed=1):
     print("kills: " + ", ".join(f"{victim} {count}" for victim, count in sorted(chaos.kills.items())))
     for (status, reason), count in outcomes.most_common():
         print(f"{count:5}  {status}  {reason}")
-    print(f"each of {len(chaos.asked)} requests ended once, and each of {len(chaos.spooled)} captures that was "
-          "seen in a spool was stored: met")
+    print(f"each of {len(chaos.asked)} requests ended once, and each of {len(chaos.spooled)} captures that "
+          "was seen in a spool was stored: met")
 
 
 if __name__ == "__main__":

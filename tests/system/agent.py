@@ -29,7 +29,9 @@ class Node:
     def start(self, *command):
         """Returns the PID, as seen from outside."""
         process = self.host.start(*self.enter, *as_user(SERVICE), *command, user=0, ready=False)
-        return eventually(lambda: children_of(process.pid))[0]
+        [pid] = eventually(lambda: children_of(process.pid))
+        eventually(lambda: Path(f"/proc/{pid}/exe").resolve() == Path(command[0]).resolve())
+        return pid
 
 
 class Agent:

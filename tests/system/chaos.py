@@ -25,7 +25,8 @@ class Fleet:
     def __init__(self, host, hub, size):
         self.host, self.hub = host, hub
         hub.tenant("acme", rate=10000)
-        self.token, bootstrap = hub.token("acme", "member"), hub.token("acme", "bootstrap", None, "--uses", size)
+        self.token = hub.token("acme", "member")
+        bootstrap = hub.token("acme", "bootstrap", None, "--uses", size)
         self.workloads = [f"{host.name}-{number}" for number in range(size)]
         self.agents, self.services = [], []
         for workload in self.workloads:

@@ -168,8 +168,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def upgrade(self):
         key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+        accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
         self.send_response(101)
-        self.send_header("Sec-WebSocket-Accept", base64.b64encode(hashlib.sha1(key.encode()).digest()).decode())
+        self.send_header("Sec-WebSocket-Accept", accept)
         self.end_headers()
         tunnel = Tunnel(self)
         self.server.every_tunnel.append(tunnel)

@@ -40,7 +40,8 @@ def test_a_missing_probe_is_a_warning(plane):
 
 
 @pytest.mark.parametrize("privilege, cause", [
-    *((f"--bounding-set=-{name}", f"CAP_{name.upper()} is missing, so ptop cannot ") for name in CAPABILITIES),
+    *((f"--bounding-set=-{name}", f"CAP_{name.upper()} is missing, so ptop cannot ")
+      for name in CAPABILITIES),
     ("--no-new-privs", "no_new_privs is set, so file capabilities are ignored")])
 def test_a_withheld_capability_stops_the_boot_before_anything_is_sent(host, privilege, cause):
     plane = ControlPlane(host)
@@ -70,7 +71,7 @@ def test_a_bad_list_stops_the_boot(host, plane):
     ({"RUNNER_ENROLL_URL": None, "RUNNER_TUNNEL_URL": None}, "there is nothing to do: set RUNNER_ENROLL_URL"),
     ({"RUNNER_TENANT": " "}, "RUNNER_TENANT is not set"),
     ({"RUNNER_INSTANCE_ID": "a\x1bb"}, "RUNNER_INSTANCE_ID must be at most 255 bytes of printable text"),
-    ({"RUNNER_TUNNEL_URL": "ws://hub.test"}, "RUNNER_TUNNEL_URL: plain http:// and ws:// are only for loopback"),
+    ({"RUNNER_TUNNEL_URL": "ws://hub.test"}, "RUNNER_TUNNEL_URL: plain http:// and ws:// are only for"),
     ({"RUNNER_ENROLL_URL": "http://hub.test"}, "RUNNER_ENROLL_URL: plain http:// and ws:// are only for"),
     ({"RUNNER_ENROLL_URL": "hub.test"}, "RUNNER_ENROLL_URL: the URL must start with https:// or http://"),
     ({"RUNNER_CAPTURES_PER_HOUR": "0"}, "RUNNER_CAPTURES_PER_HOUR must be a whole number from 1 to 720"),

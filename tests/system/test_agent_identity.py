@@ -42,11 +42,10 @@ def test_an_agent_enrolls_once_and_keeps_a_private_key(plane):
     assert key_in_use(plane) == body["public_key"] and len(plane.enrollments()) == 1
 
 
-@pytest.mark.parametrize("call, nth", [("fsync", 1), ("fsync", 2), ("renameat", 1), ("fsync", 3), ("fsync", 5)])
+@pytest.mark.parametrize("call, nth", [("/^renameat", 1), *(("fsync", nth) for nth in (1, 2, 3, 5))])
 def test_a_kill_while_the_key_is_stored_leaves_one_identity(plane, call, nth):
     agent = plane.agent()
-    calls = "/^renameat" if call == "renameat" else call
-    agent.start(wrapper=["strace", "-o/dev/null", f"-etrace={calls}", f"-einject={calls}:signal=KILL:when={nth}"])
+    agent.start(wrapper=["strace", "-o/dev/null", f"-einject={call}:signal=KILL:when={nth}"])
     assert agent.process.wait(60) == -9 and plane.calls == []
     agent.start()
     key_in_use(plane)
@@ -71,7 +70,7 @@ def test_a_second_instance_loose_modes_other_names_and_a_newer_format_are_refuse
     before = stored.read_text()
 
     def refusal(**settings):
-        twin = plane.agent(**{"RUNNER_IDENTITY_DIR": agent.folder, "RUNNER_INSTANCE_ID": agent.name, **settings})
+        twin = plane.agent(RUNNER_IDENTITY_DIR=agent.folder, RUNNER_INSTANCE_ID=agent.name, **settings)
         return twin.start().last_words().removeprefix("refusing to start: ")
 
     assert refusal() == f"{agent.folder} is in use by another witness; each needs a folder of its own"
@@ -82,7 +81,7 @@ def test_a_second_instance_loose_modes_other_names_and_a_newer_format_are_refuse
     assert refusal() == f"{agent.folder} has mode 0750, which lets other users in; run 'chmod 700' on it"
     agent.folder.chmod(0o700)
     stored.chmod(0o640)
-    assert refusal().startswith(f"{stored} has mode 0640 and owner {AGENT}, so other users could read the key")
+    assert refusal().startswith(f"{stored} has mode 0640 and owner {AGENT}, so other users could read")
     stored.chmod(0o600)
     assert stored.read_text() == before
     stored.write_text(json.dumps({"format": 2}))
@@ -113,7 +112,7 @@ def test_a_token_file_is_read_as_users_save_it(host, plane):
     assert agent.start().last_words().endswith(f"{path}: No such file or directory")
     assert start_with(b"\r\n").last_words().endswith(f"{path}, is empty")
     assert start_with(TOKEN.encode("utf-16")).last_words().endswith("save it as UTF-8, not UTF-16")
-    assert start_with(f"{TOKEN}\nmore\n".encode()).last_words().endswith("must be one word of printable ASCII")
+    assert start_with(f"{TOKEN}\nmore\n".encode()).last_words().endswith("one word of printable ASCII")
     start_with(f"\ufeff\r\n {TOKEN} \r\n\r\n".encode()).expect("enrolled as")
     assert [token for token, _ in plane.enrollments()] == [f"Bearer {TOKEN}"] and TOKEN not in agent.log
 
@@ -126,7 +125,8 @@ def test_a_new_agent_needs_a_token(plane):
 def test_a_refused_token_or_name_ends_the_agent(plane, status, mend):
     plane.replies["enroll"] = (status, "no")
     words = plane.agent().start().last_words()
-    assert words.startswith(f"cannot enroll: {plane.url} answered HTTP {status}: no; ") and words.endswith(mend)
+    assert words.startswith(f"cannot enroll: {plane.url} answered HTTP {status}: no; ")
+    assert words.endswith(mend)
 
 
 def test_a_tenant_that_is_not_enabled_and_a_hub_that_is_down_are_tried_again(plane):

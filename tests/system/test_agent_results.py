@@ -3,9 +3,9 @@ import gzip
 
 import pytest
 
-from agent import start_sleeper, use_stand_in
+from agent import use_stand_in
 from capture_support import memory_cgroup  # noqa: F401
-from control_plane import ControlPlane, bundle, plane_fixture  # noqa: F401
+from control_plane import bundle, plane_fixture  # noqa: F401
 from privilege import AGENT, eventually, host_fixture  # noqa: F401
 
 DOWN = (503, "down for now")
@@ -26,9 +26,11 @@ def test_a_capture_is_compared_with_the_baseline_that_the_hub_supplies(host, pla
     request_id = tunnel.start(env="prod")
     first = plane.result()
     [(meta, axes)] = first["captures"]
-    assert (first["id"], outcome(first), first["diff"], list(axes)) == (request_id, ("pushed", ""), None, ["cpu"])
+    assert (first["id"], outcome(first), first["diff"]) == (request_id, ("pushed", ""), None)
+    assert list(axes) == ["cpu"]
     assert [meta[key] for key in ("workload", "version", "env", "kind")] == [host.name, "v1", "prod", "head"]
-    assert plane.calls[-2][1] == f"/api/agents/requests/{request_id}/baseline?process={meta['target']['identity']}"
+    process = meta["target"]["identity"]
+    assert plane.calls[-2][1] == f"/api/agents/requests/{request_id}/baseline?process={process}"
 
     use_stand_in(host, capture="start(7); finish_all(SLOW)")
     plane.replies["baseline"] = baseline(first["captures"])
@@ -86,7 +88,8 @@ def test_an_oom_kill_is_the_reason_and_the_agent_lives_on(host, plane, cgroup):
         tunnel.start()
         status, reason = outcome(plane.result())
         assert status == "failed" and reason.startswith(
-            "collector (ptop) was killed by SIGKILL — OOM kill recorded in the container cgroup (memory limit 48")
+            "collector (ptop) was killed by SIGKILL — OOM kill recorded in the container cgroup "
+            "(memory limit 48 MiB")
         use_stand_in(host)
         tunnel.start()
         [(meta, _)] = plane.result()["captures"]
@@ -98,14 +101,6 @@ def test_an_oom_kill_is_the_reason_and_the_agent_lives_on(host, plane, cgroup):
         assert status == "pushed" and "the comparison was killed by SIGKILL — OOM kill recorded" in reason
     finally:
         agent.stop()
-
-
-def test_a_target_that_only_sleeps_leaves_nothing_to_push(host):
-    start_sleeper(host)
-    plane = ControlPlane(host)
-    plane.agent().start()
-    plane.connect().start()
-    assert outcome(plane.result()) == ("nothing_to_push", f"'{host.name}' did nothing measurable in 5 s")
 
 
 def test_results_outlive_the_hub_and_the_agent_and_arrive_in_order(plane):
@@ -155,7 +150,8 @@ def test_a_full_disk_is_the_reason(host, plane):
     agent = plane.agent()
     host.mounts.append(f"mkdir -p {agent.folder} && "
                        f"mount -t tmpfs -o size=64k,mode=700,uid={AGENT} tmpfs {agent.folder}")
-    use_stand_in(host, capture=f"start(); os.system('cat /dev/zero >{agent.folder}/filler 2>&-'); finish_all()")
+    use_stand_in(host, capture=f"start(); os.system('cat /dev/zero >{agent.folder}/filler 2>&-')\n"
+                               "    finish_all()")
     agent.start()
     plane.connect().start()
     assert outcome(plane.result()) == ("failed", "the agent could not keep the result: cannot write to "

@@ -2,6 +2,7 @@
 import contextlib
 import gzip
 import json
+import os
 import re
 import select
 import socket
@@ -77,7 +78,8 @@ def test_an_unlisted_name_gets_the_answer_of_one_that_is_not_running_and_twins_a
     plane.agent().start()
     tunnel = plane.connect()
     for message in ("offer", "start"):
-        assert {tunnel.ask(message, workload=name) for name in (host.name, "unlisted-service", "*")} == {ABSENT}
+        for name in (host.name, "unlisted-service", "*"):
+            assert tunnel.ask(message, workload=name) == ABSENT
     first = start_sleeper(host)
     before = status_of(first.pid)["voluntary_ctxt_switches"]
     assert tunnel.ask() == "accept" and status_of(first.pid)["voluntary_ctxt_switches"] == before
@@ -88,8 +90,9 @@ def test_an_unlisted_name_gets_the_answer_of_one_that_is_not_running_and_twins_a
 
 def test_one_capture_runs_at_a_time_and_an_id_runs_once(host, plane):
     gate = host.root / "gate"
-    use_stand_in(host, capture=f"start(); import time\n    while not os.path.exists('{gate}'): time.sleep(.01)\n"
-                               "    finish_all()")
+    os.mkfifo(gate)
+    gate.chmod(0o644)
+    use_stand_in(host, capture=f"start(); open('{gate}').read(); finish_all()")
     agent = plane.agent().start()
     tunnel = plane.connect()
     first = tunnel.start()
@@ -98,7 +101,7 @@ def test_one_capture_runs_at_a_time_and_an_id_runs_once(host, plane):
     tunnel.close()
     tunnel = plane.connect()
     assert tunnel.hello["holding"] == [first]
-    gate.touch()
+    gate.write_text("")
     assert plane.result()["id"] == first
     eventually(lambda: tunnel.ask(id=first) != "accept")
     assert tunnel.ask("start", id=first) == (
@@ -110,15 +113,17 @@ def test_the_hourly_budget_is_the_agents_own(plane):
     plane.agent(RUNNER_CAPTURES_PER_HOUR=2).start()
     tunnel = plane.connect()
     assert [tunnel.start() == plane.result()["id"] for _ in range(2)] == [True, True]
-    assert tunnel.ask() == tunnel.ask("start") == ("refused", "this agent has spent its budget of 2 an hour "
-                                                   "(RUNNER_CAPTURES_PER_HOUR); the next capture is due in 60 min")
+    assert tunnel.ask() == tunnel.ask("start") == (
+        "refused", "this agent has spent its budget of 2 an hour "
+        "(RUNNER_CAPTURES_PER_HOUR); the next capture is due in 60 min")
 
 
 def test_a_flood_is_put_off_without_filling_the_log(plane):
     agent = plane.agent().start()
     tunnel = plane.connect()
     answers = [tunnel.ask("start", workload="unlisted") for _ in range(1000)]
-    assert answers[:40] == [ABSENT] * 40 and set(answers) == {ABSENT, ("busy", "requests are coming too fast")}
+    assert answers[:40] == [ABSENT] * 40
+    assert set(answers) == {ABSENT, ("busy", "requests are coming too fast")}
     assert agent.log.count("declined") == answers.count(ABSENT) < 500
     assert agent.log.count("over ten requests a second") == 1
     eventually(lambda: tunnel.ask() == "accept")
@@ -163,8 +168,8 @@ def test_a_wrong_authority_a_wrong_name_and_a_redirect_get_no_token(host):
     right, misnamed = host.root / "right.pem", host.root / "misnamed.pem"
     impostor = ControlPlane(host, certify(misnamed, "DNS:other.test"))
     plane = ControlPlane(host, certify(right, "IP:127.0.0.1"))
-    for server, authority, complaint in ((impostor, misnamed, "subject name"), (plane, misnamed, "certificate")):
-        agent = server.agent(ca_file=authority).start()
+    for server, complaint in ((impostor, "subject name"), (plane, "certificate")):
+        agent = server.agent(ca_file=misnamed).start()
         assert complaint in agent.expect("cannot enroll: ") and server.calls == []
         agent.stop()
 
@@ -234,5 +239,6 @@ def test_a_real_capture_carries_no_secret_and_no_address(host):
     key = json.loads((agent.folder / "identity.json").read_text())["key"]
     assert sent.count(b"canary") == sent.count(TOKEN.encode()) == 1 and "canary" not in agent.log
     assert key.encode() not in sent and bytes.fromhex(key) not in sent and key not in agent.log
-    addresses = [fields(location).get(3, [0])[0] for pprof in axes.values() for location in pprof_rows(pprof, 4)]
+    addresses = [fields(location).get(3, [0])[0]
+                 for pprof in axes.values() for location in pprof_rows(pprof, 4)]
     assert 0 < max(addresses) < 2**32

@@ -1,5 +1,6 @@
 #include "witness/agent/line.h"
 
+#include <openssl/ssl.h>
 #include <stdio.h>
 
 #include "witness/collector/subprocess.h"
@@ -117,6 +118,16 @@ static int check_reply(const struct upgrade *upgrade, const char *head)
 	return 0;
 }
 
+/* The public CAs would hold 1.6 MB for as long as the tunnel lasts. libcurl shows its TLS only once used. */
+static void forget_authorities(CURL *curl)
+{
+	const struct curl_tlssessioninfo *tls;
+
+	if (curl_easy_getinfo(curl, CURLINFO_TLS_SSL_PTR, &tls) == CURLE_OK &&
+	    tls->backend == CURLSSLBACKEND_OPENSSL && tls->internals)
+		SSL_CTX_set_cert_store(SSL_get_SSL_CTX(tls->internals), X509_STORE_new());
+}
+
 int line_dial(struct line *line, const char *url, int stop_fd, struct error *error)
 {
 	int result = remote_new(url, NULL, &line->remote, error)
@@ -128,7 +139,9 @@ int line_dial(struct line *line, const char *url, int stop_fd, struct error *err
 	if (result < 0)
 		return result;
 	curl_easy_getinfo(line->curl, CURLINFO_ACTIVESOCKET, &line->fd);
-	return ask(&upgrade, url) ?: read_head(&upgrade, head) ?: check_reply(&upgrade, head);
+	result = ask(&upgrade, url) ?: read_head(&upgrade, head) ?: check_reply(&upgrade, head);
+	forget_authorities(line->curl);
+	return result;
 }
 
 void line_close(struct line *line)

@@ -385,6 +385,7 @@ int remote_connect(struct remote *remote, int stop_fd, CURL **ret, struct error 
 	curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+	curl_easy_setopt(curl, CURLOPT_CA_CACHE_TIMEOUT, 0L);
 
 	int result = perform(remote, curl, remote->url, &transfer, error);
 
