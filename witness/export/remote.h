@@ -17,12 +17,12 @@ struct remote_call {
 	const char *path;	  /* follows the URL's own path; NULL for the URL as it is */
 	const char *query;	  /* already escaped, or NULL */
 	const char *content_type; /* NULL makes it a GET */
-	bool is_gzipped;
 	const void *body;
 	size_t body_size;
 	size_t reply_size_max; /* 0 for 256 KiB */
 	long timeout_sec;      /* 0 for 30 s */
 	int stop_fd;	       /* or -1; the call gives up with -ECANCELED once it is readable */
+	bool is_gzipped;
 };
 
 struct remote_reply {
