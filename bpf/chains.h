@@ -74,6 +74,7 @@ static __always_inline int measure_chain(struct task_struct *other, struct chain
 	__u64 array[2];
 
 	cursor->next = recipe->base ?: arch_thread_pointer(other ?: bpf_get_current_task_btf());
+#pragma nounroll
 	for (__u32 hop = 0; hop < RECIPE_HOPS_MAX && hop < recipe->hop_count; hop++) {
 		cursor->holder = cursor->next;
 		cursor->next = user_word(other, member_address(cursor->holder, recipe->hops[hop]));

@@ -25,7 +25,7 @@ struct runtime_process {
 	int (*read)(struct runtime_process *process, uint64_t address, void *out, size_t size);
 	/* Finds a mapped file whose base name matches a shell pattern. */
 	bool (*find_file)(struct runtime_process *process, const char *pattern, struct runtime_file *ret);
-	/* Has the probes copy a chain into every later sample, of this process and of its later forks. */
+	/* Has the probes copy a chain into every later sample, of this process and of its forks. */
 	int (*set_recipe)(struct runtime_process *process, enum recipe_slot slot,
 			  const struct recipe *recipe);
 	/* Tells the user, once however often the same text is given. */

@@ -1,8 +1,8 @@
 #include "ptop/runtimes/hotspot/hotspot.h"
+#include "ptop/runtimes/php/php.h"
 #include "ptop/runtimes/python/python.h"
+#include "ptop/runtimes/ruby/ruby.h"
 
 const struct runtime *const runtime_table[] = {
-	&python_runtime,
-	&hotspot_runtime,
-	NULL,
+	&python_runtime, &ruby_runtime, &php_runtime, &hotspot_runtime, NULL,
 };

@@ -44,7 +44,7 @@ int thread_local_variable(struct runtime_process *process, const struct runtime_
 {
 	static const uint32_t types[] = { ARCH_TLS_OFFSET_RELOCATION, ARCH_TLS_DESCRIPTOR_RELOCATION,
 					  ARCH_TLS_MODULE_RELOCATION };
-	const Elf64_Phdr *segment = module_segment(file->module, PT_TLS);
+	const Elf64_Phdr *segment = module_last_segment(file->module, PT_TLS);
 	struct module_relocation relocation;
 
 	if (!segment || offset >= segment->p_memsz)

@@ -98,9 +98,12 @@ int module_code_address_of(const struct module *module, uint64_t file_offset, ui
 	return -ERANGE;
 }
 
-const Elf64_Phdr *module_segment(const struct module *module, uint32_t type)
+const Elf64_Phdr *module_last_segment(const struct module *module, uint32_t type)
 {
-	return elf_file_segment(module->file, type);
+	for (size_t i = module->file->segment_count; i-- > 0;)
+		if (module->file->segments[i].p_type == type)
+			return &module->file->segments[i];
+	return NULL;
 }
 
 bool module_read(const struct module *module, uint64_t address, void *out, size_t size)

@@ -40,8 +40,8 @@ int module_address_of(const struct module *module, uint64_t file_offset, uint64_
 int module_code_address_of(const struct module *module, uint64_t file_offset, uint64_t size,
 			   uint64_t *ret_address);
 
-/* The first segment of that type, or NULL. */
-const Elf64_Phdr *module_segment(const struct module *module, uint32_t type);
+/* The last segment of that type, or NULL. Of those that are loaded, it is the one with the variables. */
+const Elf64_Phdr *module_last_segment(const struct module *module, uint32_t type);
 
 /*
  * Sets the file offset of each function that the module defines under one of these names, and 0 for the rest.

@@ -93,7 +93,7 @@ static int keep_if_named(void *context, uint32_t id)
 {
 	struct site site = *sites_get(context, id);
 
-	site.needs_name = true;
+	site.needs_name = site.file != FILE_SOURCE;
 	return sites_add(context, site);
 }
 

@@ -129,10 +129,18 @@ static int send_recipe(const struct guest *guest, enum recipe_slot slot, const s
 static int set_recipe(struct runtime_process *process, enum recipe_slot slot, const struct recipe *recipe)
 {
 	struct guest *guest = guest_of(process);
+	struct attached *attached = guest->speaking->attached;
+	int result = 0;
 
-	guest->speaking->attached->recipes[slot] = *recipe;
-	guest->speaking->attached->recipes_sent_ns = clock_ns(CLOCK_MONOTONIC);
-	return send_recipe(guest, slot, recipe);
+	attached->recipes[slot] = *recipe;
+	attached->recipes_sent_ns = clock_ns(CLOCK_MONOTONIC);
+	if (attached->users == 1)
+		return send_recipe(guest, slot, recipe);
+	vec_for_each(space, &guest->owner->spaces->all)
+		for (size_t i = 0; result == 0 && space->guest && i < space->guest->count; i++)
+			if (space->guest->attachments[i].attached == attached)
+				result = send_recipe(space->guest, slot, recipe);
+	return result;
 }
 
 static void release(struct attachment *attachment)

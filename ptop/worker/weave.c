@@ -80,7 +80,8 @@ int weave(struct unwound *stack, const uint8_t *roles, const struct interpreted_
 		bool is_host = next < count && hosts[next] == i, is_between = next > 0 && next < count;
 		int site = stack->sites[i];
 
-		if (roles[i] == NATIVE_HELPER && !is_host && !is_between)
+		if (roles[i] == NATIVE_HELPER ? !is_host && !is_between
+					      : roles[i] == NATIVE_FOREIGN && next == count)
 			site = keep(context, site);
 		else if (roles[i] != NATIVE_FOREIGN)
 			site = -ENOENT;

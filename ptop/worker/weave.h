@@ -18,8 +18,8 @@ struct interpreted_stack {
 
 /*
  * The interpreter's loop gives way to the frames that it runs, and the helpers between two of those, which
- * only make the call, are left out. Each of the other helpers is passed through `keep`, which returns its
- * new site or a negative errno. `roles` has an item for each native frame.
+ * only make the call, are left out. The other helpers, and whatever started the interpreter, are passed
+ * through `keep`, which returns the new site or a negative errno. `roles` has an item for each native frame.
  */
 int weave(struct unwound *stack, const uint8_t *roles, const struct interpreted_stack *interpreted,
 	  int (*keep)(void *context, uint32_t site), void *context);

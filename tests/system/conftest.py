@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("runtimes")
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():

@@ -10,14 +10,15 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
 from privilege import fields, pprof_rows
-from rig import Capture, needs_root, running
-from support import BUILD, FIXTURES, run, witness_json
+from rig import Capture, build, needs_root, running
+from support import BUILD, FIXTURES, ROOT, run, witness_json
 
 SPLIT = {"half": 50, "three_tenths": 30, "fifth": 20}
 NAMELESS = re.compile(r"^\[.*\]$|\+0x[0-9a-f]+$")
@@ -59,15 +60,13 @@ class Live:
 
 
 def cpu_seconds(pid):
-    """Of the process's live threads and its children's."""
-    total = 0
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        try:
-            total += int((thread / "schedstat").read_text().split()[0]) / 1e9
-            total += sum(map(cpu_seconds, (thread / "children").read_text().split()))
-        except OSError:
-            continue
-    return total
+    """Of the process and its descendants, living or waited for."""
+    try:
+        ticks = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:15]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
 def capture_work(pid, folder, seconds, axes="cpu", hz=997):
@@ -149,9 +148,7 @@ class Promises:
         return witness_json("diff", "--base", base.folder, "--head", head.folder)
 
     def test_time_is_split_between_functions_as_it_was_spent(self, live, base):
-        stacks = base.stacks()
-        shares = {function: 100 * sum(count for stack, count in stacks.items() if live.name(function) in stack)
-                  / sum(stacks.values()) for function in SPLIT}
+        shares = {function: 100 * base.share(live.name(function)) for function in SPLIT}
         assert shares == pytest.approx(SPLIT, abs=3)
 
     def test_nearly_every_sample_is_fully_named(self, live, base):
@@ -164,3 +161,20 @@ class Promises:
 
     def test_two_runs_of_one_version_give_no_finding(self, live, base, tmp_path):
         assert self.verdict(live, base, "v1", tmp_path)["findings"] == []
+
+
+def assert_layout(source, table, *flags):
+    """Builds a check of one of ptop's tables against a runtime's own headers, and runs it."""
+    with tempfile.TemporaryDirectory() as folder:
+        run("gcc", "-w", "-D_GNU_SOURCE", "-I", ROOT, "-c", "-o", f"{folder}/table.o", ROOT / table)
+        run("gcc", "-w", "-I", ROOT, *flags, "-o", f"{folder}/check", FIXTURES / source, f"{folder}/table.o")
+        assert int(run(f"{folder}/check").stdout.split()[0]) > 20
+
+
+def assert_declined(folder, define, note):
+    """A program that claims to be a runtime keeps its native frames, and the capture says why."""
+    program = build("impostor", "gcc", "-O1", "-rdynamic", f"-D{define}", "-o", "{out}",
+                    "runtimes/impostor.c")
+    capture = capture_running([program], folder / "capture", 0.1)
+    assert capture.meta["notes"] == [note]
+    assert capture.share("main", "native_work") > 0.9

@@ -248,6 +248,13 @@ def test_two_different_programs_are_not_called_unchanged(inputs):
     ("com/shop/Cart.check", "java/util/regex/Pattern.compile"),
     ("check (shop/cart.py)", "deepcopy (copy.py)"),
     ("_check|app|/srv/cart.py|1", "get|app|/venv/lib/python3.11/site-packages/requests/api.py|1"),
+    ("read|[python]|/srv/cart.py|1", "deepcopy|[python]|/opt/env/lib/python3.14t/copy.py|1"),
+    ("get|[python]|/srv/python3/cart.py|1", "get|[python]|/venv/lib/python3.9/site-packages/six.py|1"),
+    ("check|[python]|/srv/cart.py|1", "long_mul|python3.12|/src/Objects/longobject.c|1"),
+    ("write|[ruby]|/usr/lib/shop/cart.rb|1", "call|[ruby]|/usr/local/bundle/gems/rack-3.0/lib/rack.rb|1"),
+    ("check|[ruby]|/srv/cart.rb|1", "parse|[ruby]|/usr/lib/ruby/3.1.0/time.rb|1"),
+    ("check|[ruby]|/srv/cart.rb|1", "gsub|[ruby]||0"),
+    ("Cart::__invoke|[php]|/var/www/Cart.php|1", "Log::add|[php]|/var/www/vendor/monolog/Log.php|1"),
 ])
 def test_first_party_code_is_recognised(inputs, caller, callee):
     base = renamed("app.", "", renamed("app.validate", caller))

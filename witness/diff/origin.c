@@ -14,6 +14,8 @@ enum pattern {
 	PATTERN_LIBRARY_PATH,
 	PATTERN_USUALLY_SHARED,
 	PATTERN_QUALIFIED_NAME,
+	PATTERN_INTERPRETER,
+	PATTERN_INSTALLED_SOURCE,
 	PATTERN_OWN,
 	PATTERN_COUNT,
 };
@@ -50,6 +52,10 @@ static const char *const builtin_patterns[] = {
 		"^(?:sqlite3|SSL_|EVP_|curl_|ZSTD_|LZ4_|pcre2_|PQ[a-z]|(?:de|in)flate(?:$|[A-Z])|(?:un)?compress2?$)",
 	/* package.Function, or function (file.py) */
 	[PATTERN_QUALIFIED_NAME] = "^(?:[^ (]+ )?[\\w/$-]+\\.[\\w(]|\\.(?:py|rb|js|ts|php)\\b",
+	[PATTERN_INTERPRETER] = "^(?:python|ruby|php(?:-cgi|-fpm)?)[.0-9]*[td]?$",
+	[PATTERN_INSTALLED_SOURCE] =
+		"^<|^$|^/usr/share/(?:php|ruby|gems)|^phar:|(?:^|/)(?:vendor|vendor_ruby|site-packages"
+		"|dist-packages|gems|lib(?:64)?/(?:python3[.0-9]*t?|ruby|php))/",
 };
 
 static const struct {
@@ -154,8 +160,19 @@ static int match(struct origin_rules *rules, enum pattern pattern, const char *t
 			   rules->limits);
 }
 
+bool origin_is_interpreted(const char *module)
+{
+	return equals(module, "[python]") || equals(module, "[ruby]") || equals(module, "[php]");
+}
+
 static enum origin recognise(struct origin_rules *rules, const struct frame_facts *facts)
 {
+	/* A script's functions may have any name, so only their files tell. A built-in one has none. */
+	if (origin_is_interpreted(facts->module))
+		return match(rules, PATTERN_INSTALLED_SOURCE, facts->file) >= 0 ? ORIGIN_LIBRARY : ORIGIN_OWN;
+	if (match(rules, PATTERN_INTERPRETER, facts->module) >= 0)
+		return ORIGIN_LIBRARY;
+
 	bool shared_object =
 		strstr(facts->module, ".so") || (facts->module[0] == '[' && !equals(facts->module, "[java]"));
 

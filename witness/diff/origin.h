@@ -39,4 +39,7 @@ DEFINE_RELEASE(struct origin_rules *, origin_rules_free)
 /* An enum origin, or -E2BIG when the pattern reaches its match limit. */
 int origin_of(struct origin_rules *rules, const struct frame_facts *facts, struct error *error);
 
+/* Whether the module stands for the source code that an interpreter runs. */
+bool origin_is_interpreted(const char *module);
+
 enum realm origin_realm(const char *normalized_name);

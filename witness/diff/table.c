@@ -64,7 +64,9 @@ static int add_frame(struct builder *builder, const char *name, const char *file
 	else if (frame_name_normalize(key, sizeof(key), name))
 		key[frame_name_enclosing_length(key)] = '\0';
 
-	int id = intern_add(&table->names, key, strlen(key));
+	/* Scripts reuse short names, so a library's `get` is kept apart from the program's, by its NUL. */
+	bool is_kept_apart = origin == ORIGIN_LIBRARY && origin_is_interpreted(module);
+	int id = intern_add(&table->names, key, strlen(key) + is_kept_apart);
 	struct frame frame = { origin,
 			       origin_realm(key),
 			       .bare = !module[0] && !strstr(key, "::"),
