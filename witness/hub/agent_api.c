@@ -31,9 +31,12 @@ static int post_enrollment(struct call *call, struct error *error)
 
 static int get_tunnel(struct call *call, struct error *error)
 {
-	static const struct upgrade_taker taker = { fleet_adopt };
+	struct upgraded *upgraded;
+	int result = upgrade_call(call, &upgraded, error);
 
-	return upgrade_call(call, &taker, error);
+	if (result == 0)
+		fleet_adopt(call->hub->fleet, upgraded);
+	return result;
 }
 
 static int post_announcement(struct call *call, struct error *error)

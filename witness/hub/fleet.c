@@ -100,12 +100,10 @@ static void adopt(struct job *job)
 		link_free(link);
 }
 
-void fleet_adopt(struct upgraded *upgraded)
+void fleet_adopt(struct fleet *fleet, struct upgraded *upgraded)
 {
-	if (!upgraded->hub->fleet)
-		return upgraded_close(upgraded);
 	upgraded->job.run = adopt;
-	mailbox_post(&upgraded->hub->fleet->mailbox, &upgraded->job);
+	mailbox_post(&fleet->mailbox, &upgraded->job);
 }
 
 void fleet_wake(struct fleet *fleet)
@@ -200,7 +198,7 @@ static void handle_events(struct fleet *fleet, int wait_ms)
 
 	for (int i = 0; i < count; i++) {
 		if (events[i].data.ptr)
-			link_pump(events[i].data.ptr, events[i].events);
+			link_pump(events[i].data.ptr);
 		else
 			mailbox_run(&fleet->mailbox);
 	}

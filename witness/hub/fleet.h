@@ -5,8 +5,8 @@
 
 struct fleet;
 
-/* For upgrade_call(). */
-void fleet_adopt(struct upgraded *upgraded);
+/* Takes a new tunnel. */
+void fleet_adopt(struct fleet *fleet, struct upgraded *upgraded);
 
 /* Has it look at the database now. It does so by itself a few times a second, for the admin commands. */
 void fleet_wake(struct fleet *fleet);

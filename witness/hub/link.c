@@ -1,7 +1,6 @@
 #include "witness/hub/link.h"
 
 #include <sys/epoll.h>
-#include <sys/socket.h>
 
 #include "witness/hub/agents.h"
 #include "witness/hub/sessions.h"
@@ -9,30 +8,19 @@
 
 static ssize_t receive_bytes(void *link, void *bytes, size_t size)
 {
-	ssize_t count = recv(((struct link *)link)->upgraded->fd, bytes, size, MSG_DONTWAIT);
-
-	return count < 0 ? -errno : count;
+	return upgraded_receive(((struct link *)link)->upgraded, bytes, size);
 }
 
 static ssize_t send_bytes(void *link, const void *bytes, size_t size)
 {
-	ssize_t count = send(((struct link *)link)->upgraded->fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-
-	return count < 0 ? -errno : count;
+	return upgraded_send(((struct link *)link)->upgraded, bytes, size);
 }
 
 static int watch(struct link *link, int operation)
 {
 	struct epoll_event event = { EPOLLIN | (link->awaits_room ? EPOLLOUT : 0), { .ptr = link } };
-	struct epoll_event hangup = { EPOLLRDHUP, { .ptr = link } };
-	const struct upgraded *upgraded = link->upgraded;
-	int epoll_fd = link->owner->epoll_fd;
 
-	if (epoll_ctl(epoll_fd, operation, upgraded->fd, &event) < 0 ||
-	    (upgraded->network_fd != upgraded->fd &&
-	     epoll_ctl(epoll_fd, operation, upgraded->network_fd, &hangup) < 0))
-		return -errno;
-	return 0;
+	return epoll_ctl(link->owner->epoll_fd, operation, link->upgraded->fd, &event) < 0 ? -errno : 0;
 }
 
 void link_end(struct link *link, const char *why)
@@ -45,11 +33,13 @@ void link_end(struct link *link, const char *why)
 		sessions_close(link->upgraded->hub->sessions, link->agent.serial);
 }
 
+/* Epoll cannot see bytes that TLS holds, so a link with some waits for room to write, which it has. */
 static void after_writing(struct link *link, int result, const struct error *error)
 {
 	if (result < 0)
 		link_end(link, error->text);
-	if (link_has_ended(link) || link->awaits_room == websocket_wants_to_write(link->websocket))
+	if (link_has_ended(link) ||
+	    link->awaits_room == (link->has_unread || websocket_wants_to_write(link->websocket)))
 		return;
 	link->awaits_room = !link->awaits_room;
 	watch(link, EPOLL_CTL_MOD);
@@ -144,8 +134,7 @@ static int on_text(void *context, const void *text, size_t size, struct error *e
 	return result;
 }
 
-/* The socket stays readable when the pump stops early, so the next turn goes on with it. */
-void link_pump(struct link *link, uint32_t events)
+void link_pump(struct link *link)
 {
 	struct error error;
 
@@ -156,9 +145,8 @@ void link_pump(struct link *link, uint32_t events)
 	int result = websocket_pump(link->websocket, &error);
 
 	link->is_reading = false;
+	link->has_unread = result > 0;
 	after_writing(link, result, &error);
-	if (events & EPOLLRDHUP)
-		link_end(link, "the connection was closed");
 }
 
 void link_check_deadline(struct link *link, uint64_t now_ns)

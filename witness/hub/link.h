@@ -21,7 +21,7 @@ struct link {
 	struct caller agent; /* its serial is 0 until the hello is accepted */
 	uint8_t nonce[TUNNEL_NONCE_BYTES];
 	uint64_t opened_ns;
-	bool is_reading, awaits_room;
+	bool is_reading, has_unread, awaits_room;
 	char end[160]; /* why it has ended. It then does nothing more, and waits to be freed. */
 
 	/* For dispatch. */
@@ -49,7 +49,7 @@ static inline bool link_has_agent(const struct link *link)
 }
 
 /* These end the link when they fail. */
-void link_pump(struct link *link, uint32_t events);
+void link_pump(struct link *link);
 void link_send(struct link *link, const struct tunnel_message *message);
 void link_check_deadline(struct link *link, uint64_t now_ns);
 

@@ -12,8 +12,6 @@
 #include "witness/hub/clients.h"
 
 #define CONNECTION_MEMORY (24 * KIB) /* which bounds a request's headers */
-#define DESCRIPTORS_KEPT_FREE 256
-#define DESCRIPTORS_FOR_A_TUNNEL 3
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 #define BODIES_SIZE_MAX (128 * MIB)
 #define SMALL_BODY_SIZE (64 * KIB) /* is let in even when the others have taken all of that */
@@ -38,7 +36,7 @@ struct server {
 
 /* A call, from its headers to the end of its reply. */
 struct exchange {
-	struct call call; /* first, for upgrade.c */
+	struct call call;
 	struct server *server;
 	struct client *client;
 	struct job job;
@@ -71,7 +69,6 @@ static enum MHD_Result send_reply(struct exchange *exchange)
 {
 	struct server *server = exchange->server;
 	struct call *call = &exchange->call;
-	bool is_upgrade = call->status == MHD_HTTP_SWITCHING_PROTOCOLS;
 
 	release_body(exchange);
 	if (!call->response)
@@ -82,9 +79,7 @@ static enum MHD_Result send_reply(struct exchange *exchange)
 	server->reply_count++;
 	server->refusal_count += call->status / 100 == 4;
 	server->failure_count += call->status / 100 == 5;
-	if (is_upgrade)
-		count_as_answered(exchange);
-	clients_set_phase(&server->clients, exchange->client, is_upgrade ? CLIENT_SERVED : CLIENT_TRANSFER);
+	clients_set_phase(&server->clients, exchange->client, CLIENT_TRANSFER);
 	client_credit(exchange->client, call->reply_size);
 	return MHD_queue_response(call->connection, call->status, call->response);
 }
@@ -180,6 +175,16 @@ static void handle_on_worker(struct job *job)
 	server_post(exchange->server, job);
 }
 
+static enum MHD_Result handle_here(struct exchange *exchange)
+{
+	handle(&exchange->call);
+	if (exchange->call.status != MHD_HTTP_SWITCHING_PROTOCOLS)
+		return send_reply(exchange);
+	count_as_answered(exchange);
+	clients_set_phase(&exchange->server->clients, exchange->client, CLIENT_SERVED);
+	return MHD_YES;
+}
+
 static enum MHD_Result complete(struct exchange *exchange)
 {
 	struct server *server = exchange->server;
@@ -194,10 +199,8 @@ static enum MHD_Result complete(struct exchange *exchange)
 	if (vec_reserve(&call->body, 1) < 0)
 		return MHD_NO;
 	call->body.items[call->body.count] = '\0';
-	if (call->route->never_blocks) {
-		handle(call);
-		return send_reply(exchange);
-	}
+	if (call->route->never_blocks)
+		return handle_here(exchange);
 	exchange->job.run = handle_on_worker;
 	if (workers_submit(server->workers, &exchange->job) < 0)
 		return MHD_NO;
@@ -288,8 +291,8 @@ static unsigned int raise_connection_limit(void)
 	getrlimit(RLIMIT_NOFILE, &limit);
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
-	return (MAX(limit.rlim_cur, 2 * DESCRIPTORS_KEPT_FREE) - DESCRIPTORS_KEPT_FREE) /
-	       DESCRIPTORS_FOR_A_TUNNEL;
+	/* The rest are for files, and for sockets that linger. */
+	return limit.rlim_cur / 4 * 3;
 }
 
 static int start_daemon(struct server *server, int listen_fd, struct server_tls tls, struct error *error)
@@ -306,8 +309,8 @@ static int start_daemon(struct server *server, int listen_fd, struct server_tls 
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_END },
 	};
-	unsigned int flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE |
-			     MHD_USE_ERROR_LOG | (tls.key ? MHD_USE_TLS : 0);
+	unsigned int flags =
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG | (tls.key ? MHD_USE_TLS : 0);
 
 	server->daemon =
 		MHD_start_daemon(flags, 0, NULL, NULL, on_request, server, MHD_OPTION_EXTERNAL_LOGGER,
