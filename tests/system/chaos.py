@@ -95,7 +95,7 @@ class Chaos:
             self.hub.start()
         elif victim == "agent":
             agent = agent or bystander
-            assert agent.process.poll() is None, agent.log
+            self.restart_refusers()
             agent.kill()
             agent.start()
         else:
@@ -114,7 +114,15 @@ class Chaos:
                 first = self.outcomes.setdefault(request_id, request)
                 assert request == first, f"an outcome changed from {first} to {request}"
 
+    def restart_refusers(self):
+        """As a service manager would. Killing ptop in its self-check rightly stops a boot."""
+        for agent in self.fleet.agents:
+            if agent.process.poll() is not None:
+                assert "ptop failed its self-check" in agent.last_words(), agent.log
+                agent.start()
+
     def unfinished(self):
+        self.restart_refusers()
         self.look_in_spools()
         self.note_outcomes([request_id for request_id in self.asked if request_id not in self.outcomes])
         return len(self.asked) - len(self.outcomes)

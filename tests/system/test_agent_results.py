@@ -132,12 +132,14 @@ def test_a_full_spool_drops_the_oldest_and_tells_the_hub(plane):
     content = eventually(agent.spooled)[first].read_bytes()
     agent.kill()
     for number in range(2, 33):
-        path = agent.folder / "results" / f"{number:016x}-copy{number}"
+        path = agent.folder / "results" / f"{number:016x}-copy.{number}"
         path.write_bytes(content)
         path.chmod(0o644)
 
     agent.start()
-    last = plane.connect().start()
+    tunnel = plane.connect()
+    assert tunnel.hello["holding"] == [first]
+    last = tunnel.start()
     assert agent.expect("dropped") == f"request {first}: its result is dropped: the spool is full"
     eventually(lambda: len(agent.spooled()) == 32 and last in agent.spooled())
     plane.replies["result"] = (200, b"{}")

@@ -5,6 +5,7 @@
 
 #include "witness/agent/finder.h"
 #include "witness/log.h"
+#include "witness/thread.h"
 
 #define HOUR_NS (3600 * NS_PER_SEC)
 /* Each message may cost a look through /proc: ten a second, and forty at once. */
@@ -34,20 +35,17 @@ static void memorize(struct id_memory *memory, const char *id)
 
 void admission_set_list(struct admission *admission, struct allowlist *list)
 {
-	pthread_mutex_lock(&admission->mutex);
+	with_lock(&admission->mutex);
+
 	allowlist_free(admission->list);
 	admission->list = list;
-	pthread_mutex_unlock(&admission->mutex);
 }
 
 static bool is_listed(struct admission *admission, const char *workload)
 {
-	pthread_mutex_lock(&admission->mutex);
+	with_lock(&admission->mutex);
 
-	bool found = allowlist_require(admission->list, workload, "", &(struct error){}) == 0;
-
-	pthread_mutex_unlock(&admission->mutex);
-	return found;
+	return allowlist_require(admission->list, workload, "", &(struct error){}) == 0;
 }
 
 /* A flood is logged once, so that it cannot fill the disk. */

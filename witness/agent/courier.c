@@ -2,14 +2,13 @@
 
 #include <malloc.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 
 #include "witness/agent/errand.h"
 #include "witness/backoff.h"
 #include "witness/log.h"
 #include "witness/store/spool.h"
+#include "witness/thread.h"
 
 #define SPOOL_ENTRIES_MAX 32
 #define SPOOL_BYTES_MAX (256 * MIB)
@@ -24,9 +23,7 @@ struct loss {
 struct courier {
 	const char *url;
 	struct spool *spool;
-	int stop_fd, news_fd;
-	pthread_t thread;
-	bool has_thread;
+	struct thread thread;
 	unsigned int baseline_failures;
 
 	pthread_mutex_t mutex; /* the spool's own is never taken inside this one */
@@ -42,11 +39,11 @@ void courier_report_loss(struct courier *courier, const char *id, const char *wh
 	snprintf(loss.id, sizeof(loss.id), "%s", id);
 	error_format(&loss.reason, "the agent could not keep the result: %s", why);
 	log_line("request %s: its result is dropped: %s", id, why);
-	pthread_mutex_lock(&courier->mutex);
+	with_lock(&courier->mutex);
+
 	if (courier->losses.count < LOSSES_MAX)
 		(void)vec_push(&courier->losses, loss);
-	pthread_mutex_unlock(&courier->mutex);
-	eventfd_write(courier->news_fd, 1);
+	thread_wake(&courier->thread);
 }
 
 static void on_drop(void *courier, const char *label, const char *why)
@@ -56,14 +53,11 @@ static void on_drop(void *courier, const char *label, const char *why)
 
 static bool peek_loss(struct courier *courier, struct loss *ret)
 {
-	pthread_mutex_lock(&courier->mutex);
+	with_lock(&courier->mutex);
 
-	bool has_loss = courier->losses.count > 0;
-
-	if (has_loss)
+	if (courier->losses.count)
 		*ret = courier->losses.items[0];
-	pthread_mutex_unlock(&courier->mutex);
-	return has_loss;
+	return courier->losses.count;
 }
 
 static int deliver_loss(struct courier *courier, struct errand errand, const struct loss *loss,
@@ -73,9 +67,9 @@ static int deliver_loss(struct courier *courier, struct errand errand, const str
 	if (errand_report_failure(&errand, &loss->reason, error) < 0)
 		return error_set(error, -EIO, "request %s: cannot report its loss yet: %s", loss->id,
 				 error->text);
-	pthread_mutex_lock(&courier->mutex);
+	with_lock(&courier->mutex);
+
 	courier->losses.items[0] = courier->losses.items[--courier->losses.count];
-	pthread_mutex_unlock(&courier->mutex);
 	return 0;
 }
 
@@ -110,7 +104,7 @@ static int deliver_next(struct courier *courier, const char *session, struct err
 	auto_release(remote_freep) struct remote *remote = NULL;
 	int result =
 		remote_new(courier->url, NULL, &remote, error) ?: remote_set_token(remote, session, error);
-	struct errand errand = { remote, courier->stop_fd, NULL, &courier->baseline_failures };
+	struct errand errand = { remote, courier->thread.stop_fd, NULL, &courier->baseline_failures };
 	struct loss loss;
 
 	if (result < 0)
@@ -122,36 +116,30 @@ static int deliver_next(struct courier *courier, const char *session, struct err
 /* Whether there is something to deliver, and a session to do it with. */
 static bool can_work(struct courier *courier, char session[TUNNEL_SESSION_SIZE])
 {
-	bool has_work = spool_count(courier->spool) > 0;
+	size_t spooled = spool_count(courier->spool);
+	with_lock(&courier->mutex);
 
-	pthread_mutex_lock(&courier->mutex);
 	memcpy(session, courier->session, TUNNEL_SESSION_SIZE);
-	has_work |= courier->losses.count > 0;
-	pthread_mutex_unlock(&courier->mutex);
-	return has_work && *session;
+	return *session && (spooled || courier->losses.count);
 }
 
 static void *serve(void *context)
 {
 	struct courier *courier = context;
-	struct pollfd fds[] = { { courier->stop_fd, POLLIN }, { courier->news_fd, POLLIN } };
 	uint32_t ceiling_ms = 0;
-	int pause_ms = 0;
+	uint64_t due_ns = 0;
 
-	while (poll(fds, ARRAY_SIZE(fds), pause_ms) <= 0 || !fds[0].revents) {
+	while (thread_sleep_until(&courier->thread, due_ns)) {
 		char session[TUNNEL_SESSION_SIZE];
 		struct error error;
+		bool has_work = can_work(courier, session);
 
-		eventfd_read(courier->news_fd, &(eventfd_t){ 0 });
-		if (!can_work(courier, session)) {
-			pause_ms = -1;
-			ceiling_ms = 0;
-		} else if (deliver_next(courier, session, &error) == 0) {
-			pause_ms = 0;
-			ceiling_ms = 0;
-		} else {
-			pause_ms = backoff_next_ns(&ceiling_ms) / NS_PER_MS;
+		if (has_work && deliver_next(courier, session, &error) < 0) {
+			due_ns = clock_ns(CLOCK_MONOTONIC) + backoff_next_ns(&ceiling_ms);
 			log_line("%s", error.text);
+		} else {
+			due_ns = has_work ? 0 : UINT64_MAX;
+			ceiling_ms = 0;
 		}
 		malloc_trim(0);
 	}
@@ -173,28 +161,16 @@ static int open_spool(struct courier *courier, const char *directory, struct err
 	return result;
 }
 
-static int start_thread(struct courier *courier, struct error *error)
-{
-	int result = courier->stop_fd < 0 || courier->news_fd < 0
-			     ? -EMFILE
-			     : -pthread_create(&courier->thread, NULL, serve, courier);
-
-	courier->has_thread = result == 0;
-	return result < 0 ? error_set(error, result, "cannot start a thread: %s", strerror(-result)) : 0;
-}
-
 int courier_start(const char *directory, const char *url, struct courier **ret, struct error *error)
 {
 	struct courier *courier = malloc(sizeof(*courier));
 
 	if (!courier)
 		return error_set(error, -ENOMEM, "out of memory");
-	*courier = (struct courier){ .url = url,
-				     .stop_fd = eventfd(0, EFD_CLOEXEC),
-				     .news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-				     .mutex = PTHREAD_MUTEX_INITIALIZER };
+	*courier = (struct courier){ .url = url, .mutex = PTHREAD_MUTEX_INITIALIZER };
 
-	int result = open_spool(courier, directory, error) ?: start_thread(courier, error);
+	int result = open_spool(courier, directory, error)
+			     ?: thread_start(&courier->thread, serve, courier, error);
 
 	if (result < 0)
 		courier_stop(courier);
@@ -207,23 +183,18 @@ void courier_stop(struct courier *courier)
 {
 	if (!courier)
 		return;
-	if (courier->has_thread) {
-		eventfd_write(courier->stop_fd, 1);
-		pthread_join(courier->thread, NULL);
-	}
+	thread_stop(&courier->thread);
 	spool_close(courier->spool);
-	close_fd(&courier->stop_fd);
-	close_fd(&courier->news_fd);
 	vec_free(&courier->losses);
 	free(courier);
 }
 
 void courier_set_session(struct courier *courier, const char *session)
 {
-	pthread_mutex_lock(&courier->mutex);
+	with_lock(&courier->mutex);
+
 	snprintf(courier->session, sizeof(courier->session), "%s", session);
-	pthread_mutex_unlock(&courier->mutex);
-	eventfd_write(courier->news_fd, 1);
+	thread_wake(&courier->thread);
 }
 
 int courier_submit(struct courier *courier, const struct tunnel_message *request, const struct result *result,
@@ -238,7 +209,7 @@ int courier_submit(struct courier *courier, const struct tunnel_message *request
 
 	int code = spool_add(courier->spool, request->order.id, packed.items, packed.count, error);
 
-	eventfd_write(courier->news_fd, 1);
+	thread_wake(&courier->thread);
 	return code;
 }
 
@@ -249,17 +220,18 @@ static void hold(void *context, const char *id)
 	for (size_t i = 0; i < holding->count; i++)
 		if (equals(holding->ids[i], id))
 			return;
-	if (holding->count < TUNNEL_HOLDING_MAX)
+	/* A stray file in the spool must not spoil the hello. */
+	if (holding->count < TUNNEL_HOLDING_MAX && tunnel_is_id(id))
 		snprintf(holding->ids[holding->count++], TUNNEL_ID_SIZE, "%s", id);
 }
 
 void courier_list_holding(struct courier *courier, struct tunnel_holding *holding)
 {
 	spool_list(courier->spool, hold, holding);
-	pthread_mutex_lock(&courier->mutex);
+	with_lock(&courier->mutex);
+
 	vec_for_each(loss, &courier->losses)
 		hold(holding, loss->id);
-	pthread_mutex_unlock(&courier->mutex);
 }
 
 void courier_linger(struct courier *courier, unsigned int seconds)

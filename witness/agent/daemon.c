@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <signal.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -115,18 +114,11 @@ static int start_link(struct daemon *daemon, struct error *error)
 {
 	struct admission *admission = &daemon->admission;
 
-	daemon->link = (struct uplink){ daemon->settings.tunnel_url,
-					&daemon->identity,
-					&daemon->enrollment,
-					admission,
-					daemon->courier,
-					eventfd(0, EFD_CLOEXEC) };
-	if (daemon->link.stop_fd < 0)
-		return error_set(error, -errno, "cannot start a thread: %m");
+	daemon->link = (struct uplink){ daemon->settings.tunnel_url, &daemon->identity, &daemon->enrollment,
+					admission, daemon->courier };
 	admission->runner = daemon->runner;
 	admission->ptop_path = daemon->ptop_path;
 	admission->captures_per_hour = daemon->settings.captures_per_hour;
-	admission->stop_fd = daemon->link.stop_fd;
 	return uplink_start(&daemon->link, error);
 }
 
@@ -176,8 +168,7 @@ static void reload(struct daemon *daemon)
 
 static int on_refusal(struct daemon *daemon, struct error *error)
 {
-	uplink_stop(&daemon->link);
-	close_fd(&daemon->link.stop_fd);
+	thread_stop(&daemon->link.thread);
 	notify_service_manager("STATUS=%s", daemon->link.refusal.text);
 	if (!daemon->has_other_work)
 		return error_set(error, -EKEYREJECTED, "%s", daemon->link.refusal.text);
@@ -188,7 +179,8 @@ static int on_refusal(struct daemon *daemon, struct error *error)
 static int serve(struct daemon *daemon, struct error *error)
 {
 	for (;;) {
-		struct pollfd fds[] = { { daemon->signal_fd, POLLIN }, { daemon->link.stop_fd, POLLIN } };
+		struct pollfd fds[] = { { daemon->signal_fd, POLLIN },
+					{ daemon->link.thread.stop_fd, POLLIN } };
 		struct signalfd_siginfo signal;
 
 		if (poll(fds, ARRAY_SIZE(fds), -1) <= 0)
@@ -212,13 +204,12 @@ static void shut_down(struct daemon *daemon)
 	runner_stop(daemon->runner);
 	if (daemon->courier)
 		courier_linger(daemon->courier, LINGER_SEC);
-	uplink_stop(&daemon->link);
+	thread_stop(&daemon->link.thread);
 	runner_free(daemon->runner);
 	courier_stop(daemon->courier);
 	admission_set_list(&daemon->admission, NULL);
 	enrollment_release(&daemon->enrollment);
 	folder_close(&daemon->folder);
-	close_fd(&daemon->link.stop_fd);
 	close_fd(&daemon->signal_fd);
 }
 
@@ -228,7 +219,7 @@ int daemon_run(struct error *error)
 				 .list_path = targets_chosen_path() ?: ALLOWLIST_DEFAULT_PATH,
 				 .folder = FOLDER_UNSET,
 				 .admission.mutex = PTHREAD_MUTEX_INITIALIZER,
-				 .link.stop_fd = -1 };
+				 .link.thread.stop_fd = -1 };
 	int result = boot(&daemon, error) ?: serve(&daemon, error);
 
 	shut_down(&daemon);

@@ -121,7 +121,10 @@ int enrollment_attempt(struct enrollment *enrollment, const struct identity *ide
 	if (!body)
 		return error_set(error, -ENOMEM, "out of memory");
 
-	struct remote_call call = { TUNNEL_ENROLL_PATH, NULL, "application/json", body, strlen(body),
+	struct remote_call call = { .path = TUNNEL_ENROLL_PATH,
+				    .content_type = "application/json",
+				    .body = body,
+				    .body_size = strlen(body),
 				    .stop_fd = stop_fd };
 	int result = remote_call(enrollment->remote, &call, &reply, error);
 

@@ -1,26 +1,22 @@
 #include "witness/agent/runner.h"
 
 #include <malloc.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
 
 #include "common/text.h"
 #include "witness/agent/collector.h"
 #include "witness/agent/comparison.h"
 #include "witness/agent/targets.h"
 #include "witness/log.h"
+#include "witness/thread.h"
 
 #define OWN_ID_BYTES 16
 
 struct runner {
 	const char *ptop_path, *directory;
 	struct courier *courier;
-	int stop_fd;
-	pthread_t thread; /* ptop dies with the thread that started it */
-	bool has_thread;
+	struct thread thread; /* ptop dies with the thread that started it */
 
 	pthread_mutex_t mutex;
-	pthread_cond_t has_news;
 	struct tunnel_order order; /* its id is empty while nothing runs */
 	bool is_due, is_stopping;
 };
@@ -120,7 +116,7 @@ static void carry_out(struct runner *runner)
 	auto_release(result_release) struct result result = {};
 	struct error reason;
 
-	if (collect(runner, &request.order, 0, runner->stop_fd, &result.capture, &reason) < 0)
+	if (collect(runner, &request.order, 0, runner->thread.stop_fd, &result.capture, &reason) < 0)
 		result = (struct result){ OUTCOME_FAILED, reason };
 	else
 		classify(&result, &request.order);
@@ -130,45 +126,43 @@ static void carry_out(struct runner *runner)
 
 static int claim(struct runner *runner, const struct tunnel_order *order, bool is_for_own_thread)
 {
-	pthread_mutex_lock(&runner->mutex);
+	with_lock(&runner->mutex);
 
-	bool is_free = !*runner->order.id && !runner->is_stopping;
-
-	if (is_free) {
-		runner->order = *order;
-		runner->is_due = is_for_own_thread;
-		pthread_cond_signal(&runner->has_news);
-	}
-	pthread_mutex_unlock(&runner->mutex);
-	return is_free ? 0 : -EBUSY;
+	if (*runner->order.id || runner->is_stopping)
+		return -EBUSY;
+	runner->order = *order;
+	runner->is_due = is_for_own_thread;
+	thread_wake(&runner->thread);
+	return 0;
 }
 
 static void release(struct runner *runner)
 {
-	pthread_mutex_lock(&runner->mutex);
-	*runner->order.id = '\0';
-	pthread_mutex_unlock(&runner->mutex);
 	malloc_trim(0);
-}
+	with_lock(&runner->mutex);
 
-static bool await_order(struct runner *runner)
-{
-	pthread_mutex_lock(&runner->mutex);
-	while (!runner->is_due && !runner->is_stopping)
-		pthread_cond_wait(&runner->has_news, &runner->mutex);
-
-	bool is_due = runner->is_due;
-
+	*runner->order.id = '\0';
 	runner->is_due = false;
-	pthread_mutex_unlock(&runner->mutex);
-	return is_due;
 }
 
-static void *serve(void *runner)
+static bool is_due(struct runner *runner)
 {
-	while (await_order(runner)) {
-		carry_out(runner);
-		release(runner);
+	with_lock(&runner->mutex);
+
+	return runner->is_due;
+}
+
+/* An order that came just before the stop still gets its outcome. */
+static void *serve(void *context)
+{
+	struct runner *runner = context;
+
+	for (bool goes_on = true; goes_on;) {
+		goes_on = thread_sleep_until(&runner->thread, UINT64_MAX);
+		if (is_due(runner)) {
+			carry_out(runner);
+			release(runner);
+		}
 	}
 	return NULL;
 }
@@ -176,57 +170,40 @@ static void *serve(void *runner)
 int runner_start(const char *ptop_path, const char *directory, struct courier *courier, struct runner **ret,
 		 struct error *error)
 {
-	struct runner *runner = malloc(sizeof(*runner));
+	auto_free struct runner *runner = malloc(sizeof(*runner));
 
 	if (!runner)
 		return error_set(error, -ENOMEM, "out of memory");
-	*runner = (struct runner){ ptop_path,
-				   directory,
-				   courier,
-				   eventfd(0, EFD_CLOEXEC),
-				   .mutex = PTHREAD_MUTEX_INITIALIZER,
-				   .has_news = PTHREAD_COND_INITIALIZER };
+	*runner = (struct runner){ ptop_path, directory, courier, .mutex = PTHREAD_MUTEX_INITIALIZER };
 
-	int result = runner->stop_fd < 0 ? -errno : -pthread_create(&runner->thread, NULL, serve, runner);
+	int result = thread_start(&runner->thread, serve, runner, error);
 
-	if (result < 0) {
-		runner_free(runner);
-		return error_set(error, result, "cannot start a thread: %s", strerror(-result));
-	}
-	runner->has_thread = true;
-	*ret = runner;
-	return 0;
+	if (result == 0)
+		*ret = take_pointer(runner);
+	return result;
 }
 
 void runner_stop(struct runner *runner)
 {
-	if (!runner || !runner->has_thread)
+	if (!runner)
 		return;
 	pthread_mutex_lock(&runner->mutex);
 	runner->is_stopping = true;
-	pthread_cond_signal(&runner->has_news);
 	pthread_mutex_unlock(&runner->mutex);
-	eventfd_write(runner->stop_fd, 1);
-	pthread_join(runner->thread, NULL);
-	runner->has_thread = false;
+	thread_stop(&runner->thread);
 }
 
 void runner_free(struct runner *runner)
 {
 	runner_stop(runner);
-	if (runner)
-		close_fd(&runner->stop_fd);
 	free(runner);
 }
 
 bool runner_is_busy(struct runner *runner)
 {
-	pthread_mutex_lock(&runner->mutex);
+	with_lock(&runner->mutex);
 
-	bool is_busy = *runner->order.id || runner->is_stopping;
-
-	pthread_mutex_unlock(&runner->mutex);
-	return is_busy;
+	return *runner->order.id || runner->is_stopping;
 }
 
 int runner_begin(struct runner *runner, const struct tunnel_order *order)
@@ -234,13 +211,13 @@ int runner_begin(struct runner *runner, const struct tunnel_order *order)
 	return claim(runner, order, true);
 }
 
-/* A request enters the spool before it leaves the runner, so in this order none is missed. */
+/* A request enters the spool before it leaves the runner, so none is missed. */
 void runner_list_holding(struct runner *runner, struct tunnel_holding *holding)
 {
-	pthread_mutex_lock(&runner->mutex);
+	with_lock(&runner->mutex);
+
 	memcpy(holding->ids[0], runner->order.id, TUNNEL_ID_SIZE);
 	holding->count = *runner->order.id != '\0';
-	pthread_mutex_unlock(&runner->mutex);
 	courier_list_holding(runner->courier, holding);
 }
 

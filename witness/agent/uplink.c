@@ -6,7 +6,7 @@
 
 #include "witness/agent/line.h"
 #include "witness/backoff.h"
-#include "witness/collector/subprocess.h"
+#include "witness/deadline.h"
 #include "witness/log.h"
 #include "witness/notify.h"
 #include "witness/tunnel/proof.h"
@@ -160,7 +160,7 @@ static int rest(struct session *session, bool has_more, struct error *error)
 		session->next_ping_ns = now_ns + TUNNEL_PING_SEC * NS_PER_SEC;
 	}
 
-	struct pollfd fds[] = { { session->link->stop_fd, POLLIN },
+	struct pollfd fds[] = { { session->link->thread.stop_fd, POLLIN },
 				{ session->line.fd,
 				  POLLIN | (websocket_wants_to_write(websocket) ? POLLOUT : 0) } };
 
@@ -189,7 +189,7 @@ static int converse(struct session *session, struct error *error)
 static int hold_tunnel(struct uplink *link, uint32_t *ceiling_ms, struct error *error)
 {
 	struct session session = { link };
-	int result = line_dial(&session.line, link->url, link->stop_fd, error);
+	int result = line_dial(&session.line, link->url, link->thread.stop_fd, error);
 
 	malloc_trim(0);
 	result = result ?: converse(&session, error);
@@ -206,7 +206,7 @@ static int hold_tunnel(struct uplink *link, uint32_t *ceiling_ms, struct error *
 
 static int enroll(struct uplink *link, uint32_t *ceiling_ms, struct error *error)
 {
-	int result = enrollment_attempt(link->enrollment, link->identity, link->stop_fd, error);
+	int result = enrollment_attempt(link->enrollment, link->identity, link->thread.stop_fd, error);
 
 	if (result < 0)
 		return error_set(error, result, "cannot enroll: %s", error->text);
@@ -221,6 +221,7 @@ static void *keep(void *context)
 	uint32_t ceiling_ms = 0;
 	uint64_t pause_ns;
 
+	link->admission->stop_fd = link->thread.stop_fd;
 	do {
 		struct error error;
 		int result = link->enrollment->remote ? enroll(link, &ceiling_ms, &error) : 0;
@@ -228,7 +229,7 @@ static void *keep(void *context)
 		result = result ?: hold_tunnel(link, &ceiling_ms, &error);
 		if (result == -EKEYREJECTED) {
 			link->refusal = error;
-			eventfd_write(link->stop_fd, 1);
+			eventfd_write(link->thread.stop_fd, 1);
 		}
 		if (result == -EKEYREJECTED || result == -ECANCELED)
 			break;
@@ -236,24 +237,11 @@ static void *keep(void *context)
 		notify_service_manager("STATUS=no request can arrive: %s", error.text);
 		log_line("%s; no request can arrive until the next try, in %.1f s", error.text,
 			 (double)pause_ns / NS_PER_SEC);
-	} while (poll_until(&(struct pollfd){ link->stop_fd, POLLIN }, 1,
-			    clock_ns(CLOCK_MONOTONIC) + pause_ns) < 0);
+	} while (thread_sleep_until(&link->thread, clock_ns(CLOCK_MONOTONIC) + pause_ns));
 	return NULL;
 }
 
 int uplink_start(struct uplink *link, struct error *error)
 {
-	int result = -pthread_create(&link->thread, NULL, keep, link);
-
-	link->has_thread = result == 0;
-	return result < 0 ? error_set(error, result, "cannot start a thread: %s", strerror(-result)) : 0;
-}
-
-void uplink_stop(struct uplink *link)
-{
-	if (!link->has_thread)
-		return;
-	eventfd_write(link->stop_fd, 1);
-	pthread_join(link->thread, NULL);
-	link->has_thread = false;
+	return thread_start(&link->thread, keep, link, error);
 }

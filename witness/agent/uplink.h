@@ -3,22 +3,19 @@
 
 #include "witness/agent/admission.h"
 #include "witness/agent/enrollment.h"
+#include "witness/thread.h"
 
-/* Set the first six, and leave the rest zero. What they point at is the thread's until it has stopped. */
+/* Set the first five, and leave the rest zero. What they point at is the thread's until it has stopped. */
 struct uplink {
 	const char *url;
 	struct identity *identity;
 	struct enrollment *enrollment;
 	struct admission *admission;
 	struct courier *courier;
-	int stop_fd; /* an eventfd, which the thread sets too if the hub refuses it for good */
 
-	pthread_t thread;
-	bool has_thread;
+	struct thread thread; /* it sets its own stop_fd if the hub refuses it for good */
 	struct error refusal; /* why, once it has stopped */
 };
 
+/* thread_stop() ends it. */
 int uplink_start(struct uplink *link, struct error *error);
-
-/* Does nothing unless it was started, and nothing the second time. */
-void uplink_stop(struct uplink *link);

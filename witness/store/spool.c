@@ -6,13 +6,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libdeflate.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
 #include "common/text.h"
 #include "witness/store/folder.h"
+#include "witness/thread.h"
 
 #define SPOOL_FORMAT 1
 #define FORMAT_NAME "format"
@@ -185,12 +185,9 @@ int spool_add(struct spool *spool, const char *label, const void *bytes, size_t 
 	if (size > spool->settings.bytes_max)
 		return error_set(error, -EFBIG, "%zu bytes are more than the spool's limit of %zu", size,
 				 spool->settings.bytes_max);
-	pthread_mutex_lock(&spool->mutex);
+	with_lock(&spool->mutex);
 
-	int result = add(spool, label, bytes, size, error);
-
-	pthread_mutex_unlock(&spool->mutex);
-	return result;
+	return add(spool, label, bytes, size, error);
 }
 
 /* Returns -EBADMSG when it can never be read. */
@@ -218,7 +215,8 @@ int spool_peek(struct spool *spool, uint64_t after, struct spool_entry *entry, s
 {
 	int result = 0;
 
-	pthread_mutex_lock(&spool->mutex);
+	with_lock(&spool->mutex);
+
 	for (size_t i = 0; result == 0 && i < spool->items.count;) {
 		struct item *item = &spool->items.items[i];
 
@@ -229,7 +227,6 @@ int spool_peek(struct spool *spool, uint64_t after, struct spool_entry *entry, s
 			result = 0;
 		}
 	}
-	pthread_mutex_unlock(&spool->mutex);
 	return result < 0
 		       ? error_set(error, result, "cannot read %s: %s", spool->folder.path, strerror(-result))
 		       : result;
@@ -242,14 +239,14 @@ void spool_entry_release(struct spool_entry *entry)
 
 void spool_remove(struct spool *spool, uint64_t number)
 {
-	pthread_mutex_lock(&spool->mutex);
+	with_lock(&spool->mutex);
+
 	vec_for_each(item, &spool->items) {
 		if (item->number == number) {
 			forget(spool, item);
 			break;
 		}
 	}
-	pthread_mutex_unlock(&spool->mutex);
 }
 
 int spool_fd(const struct spool *spool)
@@ -259,18 +256,15 @@ int spool_fd(const struct spool *spool)
 
 size_t spool_count(struct spool *spool)
 {
-	pthread_mutex_lock(&spool->mutex);
+	with_lock(&spool->mutex);
 
-	size_t count = spool->items.count;
-
-	pthread_mutex_unlock(&spool->mutex);
-	return count;
+	return spool->items.count;
 }
 
 void spool_list(struct spool *spool, void (*visit)(void *context, const char *label), void *context)
 {
-	pthread_mutex_lock(&spool->mutex);
+	with_lock(&spool->mutex);
+
 	vec_for_each(item, &spool->items)
 		visit(context, label_of(item));
-	pthread_mutex_unlock(&spool->mutex);
 }

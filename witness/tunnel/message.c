@@ -121,14 +121,25 @@ char *tunnel_encode(const struct tunnel_message *message)
 	return json_dumps(object, JSON_COMPACT);
 }
 
+static bool is_word(const char *text, size_t size)
+{
+	size_t length = strspn(text, ID_CHARACTERS);
+
+	return length > 0 && length < size && !text[length];
+}
+
+bool tunnel_is_id(const char *text)
+{
+	return is_word(text, TUNNEL_ID_SIZE);
+}
+
 static bool decode_id(const json_t *value, char *id, size_t size)
 {
 	const char *text = json_string_value(value);
-	size_t length = json_string_length(value);
 
-	if (length == 0 || length >= size || strspn(text, ID_CHARACTERS) != length)
+	if (!text || !is_word(text, size))
 		return false;
-	memcpy(id, text, length + 1);
+	memcpy(id, text, strlen(text) + 1);
 	return true;
 }
 

@@ -102,6 +102,8 @@ struct tunnel_message {
 	};
 };
 
+bool tunnel_is_id(const char *text);
+
 /* The caller frees the text. NULL without memory. */
 char *tunnel_encode(const struct tunnel_message *message);
 
