@@ -11,7 +11,8 @@
 #define WAIT_MIN_NS (3 * NS_PER_MS)
 /* Waits grow with a process's age, so that one costs it this part of its life so far. */
 #define AGE_DIVISOR 8
-/* A runtime that has not started by this age is worth a note. */
+#define RETRY_MAX_NS NS_PER_SEC
+/* By this age, the reason why a runtime cannot be attached yet is worth a note. */
 #define LATE_NS (500 * NS_PER_MS)
 /* A fork that was made while its parent's recipe was on its way does not have it. */
 #define RECIPE_DELAY_MAX_NS NS_PER_SEC
@@ -188,7 +189,8 @@ static struct guest *add_guest(struct guests *guests, struct space *space, uint3
 
 static void schedule(struct guests *guests, struct attachment *attachment, uint64_t now_ns)
 {
-	attachment->due_ns = now_ns + MAX((now_ns - attachment->found_ns) / AGE_DIVISOR, WAIT_MIN_NS);
+	attachment->due_ns =
+		now_ns + MIN(MAX((now_ns - attachment->found_ns) / AGE_DIVISOR, WAIT_MIN_NS), RETRY_MAX_NS);
 	guests->due_ns = MIN(guests->due_ns ?: UINT64_MAX, attachment->due_ns);
 }
 
@@ -348,6 +350,12 @@ int guests_attach(struct guests *guests, bool all)
 		}
 	}
 	return result;
+}
+
+void guests_open_window(struct guests *guests)
+{
+	if (guests->count)
+		guests->newest_runtime_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
 int guests_wait_ms(const struct guests *guests, int longest_ms)

@@ -58,5 +58,8 @@ int guests_observe(void *context, struct space *space, const struct space_change
 /* Attaches the runtimes that are due, or all that are waiting. */
 int guests_attach(struct guests *guests, bool all);
 
+/* Nothing has been read of a running process yet, so it is as if it were young. */
+void guests_open_window(struct guests *guests);
+
 /* How long samples may wait: a young process maps its runtime, and may exit before it has been read. */
 int guests_wait_ms(const struct guests *guests, int longest_ms);

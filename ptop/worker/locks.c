@@ -63,6 +63,17 @@ static bool any_has_name(const struct profile *profile, const uint32_t *ids, siz
 
 #define LIST(...) (const char *const[]){ __VA_ARGS__ }, ARRAY_SIZE(((const char *const[]){ __VA_ARGS__ }))
 
+/* CPython's own code has one condition variable, which is the GIL's. */
+static bool is_pythons(const struct profile *profile, uint32_t id)
+{
+	uint32_t mapping = profile_location(profile, id)->mapping;
+	const char *file = mapping == PROFILE_NO_MAPPING
+				   ? ""
+				   : profile_string(profile, profile_mapping(profile, mapping)->file);
+
+	return equals(file, "[python]") || starts_with(file, "python3") || starts_with(file, "libpython3");
+}
+
 static enum wait_kind classify_condition_wait(const struct profile *profile, const uint32_t *user,
 					      size_t depth)
 {
@@ -70,10 +81,14 @@ static enum wait_kind classify_condition_wait(const struct profile *profile, con
 
 	if (any_has_name(profile, user, near, java_locks, ARRAY_SIZE(java_locks)))
 		return any_has_name(profile, user, near, LIST("ObjectMonitor::wait")) ? WAIT_IDLE : WAIT_LOCK;
-	for (size_t i = 0; i + 1 < near; i++)
-		if (has_name(profile, user[i], idle_waits, ARRAY_SIZE(idle_waits)) &&
-		    has_name(profile, user[i + 1], LIST("libjvm.so+0x*")))
+	for (size_t i = 0; i + 1 < near; i++) {
+		if (!has_name(profile, user[i], idle_waits, ARRAY_SIZE(idle_waits)))
+			continue;
+		if (is_pythons(profile, user[i + 1]))
+			return WAIT_LOCK;
+		if (has_name(profile, user[i + 1], LIST("libjvm.so+0x*")))
 			return WAIT_UNKNOWN;
+	}
 	return WAIT_IDLE;
 }
 

@@ -106,6 +106,7 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 					    message.memory.error)
 			       ?: type;
 	case CHANNEL_WINDOW_OPENS:
+		guests_open_window(&worker->guests);
 		return accounts_open_window(&worker->accounts) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1) ?: type;
 	case CHANNEL_WINDOW_CLOSES:
 		worker->accounts.window_is_open = false;

@@ -1,10 +1,10 @@
 """CPython's frames, from live interpreters."""
 import pytest
 
-from rig import build, capture_command, needs_root
+from rig import Capture, build, capture_command, needs_root, running
 from runtimes import (Live, Promises, assert_declined, assert_layout, capture_running, conda, in_order,
                       line_of, matrix, named_share, places, total_in_order)
-from support import run
+from support import BUILD, run
 
 WAYS = "runtimes/ways.py"
 DEBIAN = Live("debian", "/usr/bin/python3", "runtimes/shop.py")
@@ -41,7 +41,7 @@ class TestPython(Promises):
     @pytest.fixture(scope="class")
     def mixed(self, live, tmp_path_factory):
         return capture_running(live.script(WAYS, "mixed"), tmp_path_factory.mktemp("mixed") / "capture", 0.8,
-                               axes="cpu,offcpu")
+                               axes="cpu,offcpu,lock")
 
     def test_the_table_agrees_with_the_headers(self, live):
         assert_layout("runtimes/python_layout.c", "ptop/runtimes/python/layout.c",
@@ -67,6 +67,10 @@ class TestPython(Promises):
     def test_a_thread_that_never_runs_is_named_too(self, mixed):
         napping = mixed.total("nap", sample_type="off_cpu")
         assert napping / 1e9 > 0.8 * mixed.meta["duration_sec"]
+
+    def test_waiting_for_the_gil_is_contention_and_sleeping_is_not(self, live, mixed):
+        assert (mixed.total("hash_without_gil", sample_type="delay") > 0) == ("free" not in live.label)
+        assert mixed.total("nap", sample_type="delay") == 0
 
     def test_frames_have_their_file_line_and_qualified_name(self, live, mixed):
         method = "Cart.größe_计算" if ask(live, "sys.version_info >= (3, 11)") == "True" else "größe_计算"
@@ -117,6 +121,18 @@ def test_every_axis_has_the_source_function(tmp_path):
     assert capture.share("behave", "allocate", sample_type="alloc_space") > 0.9
     assert capture.share("behave", "touch_pages", sample_type="faults") > 0.9
     assert total_in_order(capture, "behave", "interrupt", "signal SIGUSR1", sample_type="events") > 0
+
+
+@needs_root
+def test_without_the_memory_the_frames_are_native_and_a_note_says_why(tmp_path):
+    with running(*DEBIAN.command("v1")) as process:
+        run("strace", "-f", "-o", "/dev/null", "-P", "mem", "-e", "inject=openat:error=EACCES",
+            BUILD / "witness", "capture", "--pid", process.pid, "--duration", 1, "--warmup", 0, "--axes", "cpu",
+            "--out", tmp_path / "capture")
+    capture = Capture(tmp_path / "capture")
+    assert capture.meta["notes"] == [LOSS + "the process's memory cannot be opened (Permission denied); "
+                                     "let ptop trace it in the security policy"]
+    assert capture.share("Py_BytesMain") > 0.9 and capture.total("serve") == 0
 
 
 @needs_root

@@ -56,7 +56,7 @@ static int attach(struct runtime_process *process, const struct runtime_file *fi
 	struct recipe recipe = { file->bias + php->symbols[SYMBOL_GLOBALS].address };
 
 	if (!api)
-		return error_set(error, -EAGAIN, "the interpreter had not started");
+		return -EAGAIN;
 	php->frames.layout = php_layout_find(api);
 	if (!php->frames.layout)
 		return error_set(error, -ENOTSUP, "the version with API %u is not supported", api);

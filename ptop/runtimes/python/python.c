@@ -95,13 +95,16 @@ static int hop_to_thread(struct runtime_process *process, const struct python *p
 	uint64_t thread = first_thread(process, python);
 	int result = -ENOENT;
 
+	/* A program may link the interpreter and never start it. */
+	if (!thread)
+		return -EAGAIN;
 	for (int tried = 0; thread && result == -ENOENT && tried < THREADS_TRIED_MAX; tried++) {
 		result = thread_local_key(process, runtime_word(process, thread + layout->thread_id), thread,
 					  recipe);
 		thread = runtime_word(process, thread + layout->thread_next);
 	}
 	if (result == -ENOENT)
-		return error_set(error, -EAGAIN, "the interpreter had not started");
+		return error_set(error, -EAGAIN, "no pthread key holds a thread's state");
 	return result < 0 ? error_set(error, result, "its C library is not known") : 0;
 }
 

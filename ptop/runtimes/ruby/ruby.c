@@ -118,7 +118,7 @@ static int attach(struct runtime_process *process, const struct runtime_file *fi
 	if (result == -ENOTSUP)
 		return error_set(error, result, "its thread-local variables cannot be found");
 	if (result < 0 || !runtime_word(process, file->bias + ruby->symbols[SYMBOL_BOOTED].address))
-		return error_set(error, -EAGAIN, "the interpreter had not started");
+		return -EAGAIN;
 	ruby->frames.symbols = ruby_symbols_find(process, ruby->frames.layout, file);
 	result = ruby->symbols[SYMBOL_CONTEXT].is_defined ? follow_frames(ruby, process, recipe)
 							  : copy_thread_locals(ruby, process, file, recipe);

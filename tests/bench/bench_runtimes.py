@@ -1,0 +1,139 @@
+"""A service in each interpreter, under Witness and under that language's usual profiler, both at 100 Hz.
+
+Profiled periods alternate with unprofiled ones, and each is compared with the mean of the two beside it.
+BENCH_SECONDS and BENCH_PAIRS change their length and number. Arguments pick languages.
+"""
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, namedtuple
+from pathlib import Path
+
+from bench_cpu import cpu_seconds_of, missed, show
+from bench_overhead import median_interval
+from rig import Capture, running
+from runtimes import conda, places
+from support import BUILD, FIXTURES
+
+SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
+PAIRS = int(os.environ.get("BENCH_PAIRS", 6))
+AGREEMENT_SECONDS = 15
+HZ = 100
+TOP = 10
+# Both are samples of about 1,500, so a function at 40% differs by 1.8 points from chance alone.
+POINTS_MAX = 6
+
+# `record` gives a command that writes folded stacks, and `function` finds the name in one of their frames.
+Peer = namedtuple("Peer", "name record function cpu_share_max")
+# The service keeps its count of calls of `handle` in the file that it is given.
+Language = namedtuple("Language", "program service peer")
+
+
+def py_spy(pid, seconds, out):
+    return (conda("py-spy", "py-spy")(), "record", "--native", "--pid", pid, "--rate", HZ, "--duration", seconds,
+            "--format", "raw", "--output", out)
+
+
+def rbspy(pid, seconds, out):
+    return (conda("rbspy", "rbspy")(), "record", "--pid", pid, "--rate", HZ, "--duration", seconds, "--silent",
+            "--format", "collapsed", "--file", out, "--raw-file", f"{out}.raw")
+
+
+LANGUAGES = {
+    "python": Language("/usr/bin/python3", "service.py", Peer("py-spy", py_spy, r"(.*) \(.*\.py", 1 / 3)),
+    "ruby": Language("ruby", "service.rb", Peer("rbspy", rbspy, r"(?!.*\[c function\])(.*) - ", None)),
+    "php": Language("php", "service.php", None),
+}
+
+
+def start(*command):
+    return subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def start_witness(pid, seconds, out, *options):
+    process = start(BUILD / "witness", "capture", "--pid", pid, "--warmup", 0, "--duration", seconds,
+                    "--hz", HZ, "--out", out, *options)
+    assert b"capturing" in (line := process.stderr.readline()), line
+    return process
+
+
+def rate(counter, seconds):
+    count, began = int(counter.read_text()), time.monotonic()
+    time.sleep(seconds)
+    return (int(counter.read_text()) - count) / (time.monotonic() - began)
+
+
+def show_slowdown(name, label, counter, begin, pairs=PAIRS, has_goal=True):
+    """`begin` starts a profiler that outlasts the period."""
+    unprofiled, losses = rate(counter, SECONDS / 2), []
+    for _ in range(pairs):
+        with begin(Path(tempfile.mkdtemp(dir=counter.parent)) / "out") as profiler:
+            during = rate(counter, SECONDS)
+            cpu_seconds_of(profiler)
+        before, unprofiled = unprofiled, rate(counter, SECONDS / 2)
+        losses.append(100 * (1 - 2 * during / (before + unprofiled)))
+    loss, spread = statistics.median(losses), " ({:.1f} to {:.1f})".format(*median_interval(losses))
+    show(name, f"slowdown, {label}{spread}", f"{loss:.2f}%", "<= 1%" * has_goal, loss <= 1 or not has_goal)
+
+
+def shares(stacks):
+    """Of the time under `handle`, how much each function holds. Peers spell names without their classes."""
+    totals = Counter()
+    for names, count in stacks:
+        if "handle" in names:
+            below = names[names.index("handle"):]
+            totals.update(dict.fromkeys((re.split("[.#]", name)[-1] for name in below), count))
+    return Counter({name: 100 * count / totals["handle"] for name, count in totals.items() if name != "handle"})
+
+
+def our_shares(capture):
+    in_source = {function for function, file, _ in places(capture) if file.endswith((".py", ".rb"))}
+    return shares(([name for name in stack if name in in_source], count)
+                  for stack, count in capture.stacks().items())
+
+
+def peer_shares(peer, folded):
+    rows = (line.rsplit(" ", 1) for line in folded.read_text().splitlines())
+    return shares(([re.split("[.#]", found[1])[-1] for frame in stack.split(";")
+                    if (found := re.match(peer.function, frame))], int(count)) for stack, count in rows)
+
+
+def compare(name, peer, pid, folder):
+    our_cpu = cpu_seconds_of(start_witness(pid, AGREEMENT_SECONDS, folder / "ours", "--axes", "cpu"))
+    their_cpu = cpu_seconds_of(start(*peer.record(pid, AGREEMENT_SECONDS, folder / "theirs")))
+    ours, theirs = our_shares(Capture(folder / "ours")), peer_shares(peer, folder / "theirs")
+    top = [function for function, _ in (ours | theirs).most_common(TOP)]
+    for function in top:
+        show(name, f"  {function[:24]}, and by {peer.name}", f"{ours[function]:.1f} {theirs[function]:5.1f}")
+    worst = max(abs(ours[function] - theirs[function]) for function in top)
+    show(name, "largest difference, in points", f"{worst:.1f}", f"<= {POINTS_MAX}", worst <= POINTS_MAX)
+    show(name, f"CPU: {our_cpu * 1e3:.0f} ms, over {peer.name}'s {their_cpu * 1e3:.0f} ms",
+         f"{our_cpu / their_cpu:.3f}", f"<= {peer.cpu_share_max:.3f}" if peer.cpu_share_max else "",
+         not peer.cpu_share_max or our_cpu / their_cpu <= peer.cpu_share_max)
+
+
+def bench(name, language, folder):
+    counter, longer, peer = folder / "count", int(SECONDS) + 1, language.peer
+    counter.write_text("0")
+    with running(language.program, FIXTURES / "runtimes" / language.service, counter) as service:
+        time.sleep(0.5)
+        pid = service.pid
+        show_slowdown(name, "cpu", counter, lambda out: start_witness(pid, longer, out, "--axes", "cpu"))
+        if peer:
+            show_slowdown(name, peer.name, counter, lambda out: start(*peer.record(pid, longer, out)), 2, False)
+            compare(name, peer, pid, folder)
+
+
+def main():
+    for name in sys.argv[1:] or LANGUAGES:
+        with tempfile.TemporaryDirectory() as folder:
+            bench(name, LANGUAGES[name], Path(folder))
+    sys.exit(f"missed: {'; '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
