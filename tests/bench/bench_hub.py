@@ -1,4 +1,4 @@
-"""The hub with 1,000 simulated agents on TLS: how soon a request reaches its agent, and in how much memory."""
+"""The hub with 1,000 simulated agents on TLS: how soon a request reaches its agent, and its memory."""
 import contextlib
 import itertools
 import multiprocessing
@@ -134,8 +134,8 @@ def main():
     print(f"{AGENTS} agents on TLS; {ROUNDS} requests a row, each on a new connection")
     for title, figure, target, is_met in rows:
         print(f"{title:32}{figure:34}{target:8}{'met' if is_met else 'MISSED'}")
-    print(f"bad clients: {SLOW_CLIENTS} dripping ({metrics['witness_hub_dropped_clients_total']:.0f} dropped and "
-          f"replaced) and a stream of oversize and malformed ones; peak memory with them {troubled_mb:.0f} MB")
+    print(f"bad clients: a stream of oversize and malformed ones, and {SLOW_CLIENTS} that drip "
+          f"({metrics['witness_hub_dropped_clients_total']:.0f} dropped); peak memory {troubled_mb:.0f} MB")
     return not all(row[-1] for row in rows)
 
 

@@ -44,7 +44,8 @@ def test_an_instance_gets_a_new_key_only_after_its_old_one_is_revoked(hub, tenan
     assert new.enroll(tenant.bootstrap).refusal == (
         409, "node is enrolled with another key; revoke that agent, or choose another instance id")
     tenant.command("agent", "revoke", "node")
-    assert old.enroll(tenant.bootstrap).refusal == (401, "this key of node was revoked; enroll with a new one")
+    assert old.enroll(tenant.bootstrap).refusal == (
+        401, "this key of node was revoked; enroll with a new one")
     assert new.enroll(tenant.bootstrap).status == 200
     old.send(old.hello(old.dial()))
     assert old.receive() == UNKNOWN_KEY

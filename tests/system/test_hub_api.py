@@ -1,6 +1,8 @@
 """The capture API and the routes for admins."""
 import base64
 import json
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,7 +20,8 @@ def test_a_request_is_queued_with_the_defaults_and_the_name_of_its_token(hub, te
     reply = hub.call("POST", CAPTURES, token, SHOP)
     request_id = reply.json["request_id"]
     assert token.startswith("rpcap_")
-    assert (reply.status, reply.json) == (202, {"request_id": request_id, "status": "queued", "deduped": False})
+    assert (reply.status, reply.json) == (
+        202, {"request_id": request_id, "status": "queued", "deduped": False})
     assert tenant.request(request_id).items() >= (SHOP | {
         "status": "queued", "env": "", "kind": "head", "duration_sec": 60, "warmup_sec": 5, "reason": None,
         "requested_by": "pipeline", "instance": None, "diff": None}).items()
@@ -28,7 +31,7 @@ def test_every_field_is_taken_at_its_bounds_and_in_both_spellings(tenant):
     for given, stored in [
         ({"duration_sec": 5, "warmup_sec": 0}, {"duration_sec": 5, "warmup_sec": 0}),
         ({"durationSec": 300, "warmupSec": 60}, {"duration_sec": 300, "warmup_sec": 60}),
-        ({"durationSec": 30.0, "duration_sec": 30}, {"duration_sec": 30}),
+        ({"durationSec": 30, "duration_sec": 30}, {"duration_sec": 30}),
         ({"env": "", "kind": "replicate"}, {"env": "", "kind": "replicate"}),
         ({"env": None, "kind": None, "warmup_sec": None}, {"env": "", "kind": "head", "warmup_sec": 5}),
         ({"env": "é" * 127 + "'"}, {"env": "é" * 127 + "'"}),
@@ -40,28 +43,32 @@ def test_an_invalid_body_is_400_and_the_message_names_the_field(tenant):
     for change, message in [
         ({"workload": None}, '"workload" is required'),
         ({"version": ""}, '"version" is required'),
-        ({"version": 1.10}, '"version" must be a string; put it in quotes'),
+        ({"version": 1.10}, '"version" must be a string'),
         ({"version": "v1 "}, '"version" starts or ends with a space'),
         ({"version": "v1\n"}, '"version" must be printable text of at most 255 bytes'),
         ({"env": "e" * 256}, '"env" must be printable text of at most 255 bytes'),
         ({"env": []}, '"env" must be a string'),
-        ({"kind": "base"}, '"kind" must be "head" or "replicate"'),
+        ({"kind": "base"}, '"kind" must be head or replicate'),
         ({"duration_sec": 4}, f'"duration_sec" {DURATION}'),
         ({"durationSec": 301}, f'"durationSec" {DURATION}'),
         ({"duration_sec": 5.5}, f'"duration_sec" {DURATION}'),
-        ({"duration_sec": "60"}, f'"duration_sec" {DURATION}, without quotes'),
+        ({"duration_sec": "60"}, f'"duration_sec" {DURATION}'),
         ({"warmup_sec": -1}, f'"warmup_sec" {WARMUP}'),
         ({"warmupSec": 61}, f'"warmupSec" {WARMUP}'),
         ({"warmupSec": False}, f'"warmupSec" {WARMUP}'),
         ({"warmup_sec": 1, "warmupSec": 2}, '"warmup_sec" and "warmupSec" differ; give one of them'),
-        ({"pid": 1}, 'unknown field "pid"; the fields are: workload, version, env, kind, duration_sec, '
-                     'durationSec, warmup_sec, warmupSec'),
+        ({"pid": 1}, 'the body: unknown key "pid"; the keys are workload, version, env, kind, duration_sec, '
+                     'durationSec, warmup_sec and warmupSec'),
     ]:
         assert tenant.call("POST", CAPTURES, SHOP | change).refusal == (400, message)
-    assert tenant.call("POST", CAPTURES, "[]").refusal == (400, "the body must be a JSON object")
-    for text in ("", "{", b"\xff\xfe{\0", '{"workload": "a", "workload": "b"}', "[" * 9000):
+    for text, opening in [
+        ("", "the body is empty"), ("[]", "the body: must be an object, whose keys are workload, "),
+        ("{}".encode("utf-16"), "the body: has NUL bytes, as UTF-16 does; save it as UTF-8"),
+        ('{"env": "a", "env": "b"}', "the body: line 1, column 18: not valid JSON: duplicate object key"),
+        ("[" * 9000, "the body: line 1, column 2049: not valid JSON: maximum parsing depth reached"),
+    ]:
         status, message = tenant.call("POST", CAPTURES, text).refusal
-        assert status == 400 and message.startswith("the body is not JSON in UTF-8: line 1, column ")
+        assert status == 400 and message.startswith(opening), message
     assert tenant.call("GET", CAPTURES).json == {"requests": []}
 
 
@@ -124,7 +131,8 @@ def test_the_21st_request_of_an_hour_is_429_and_duplicates_do_not_count(hub, ten
         assert tenant.ask(version=f"v{number}") == tenant.ask(version=f"v{number}")
     reply = tenant.call("POST", CAPTURES, SHOP | {"version": "v20"})
     wait = reply.json["retry_after_seconds"]
-    assert reply.refusal == (429, f"the limit of 20 requests an hour is reached; try again in {wait} s")
+    assert reply.refusal == (
+        429, f"the limit of 20 requests an hour is reached; try again in {wait} s")
     assert 3500 < wait <= 3600 and reply.headers["Retry-After"] == str(wait)
     assert tenant.call("POST", CAPTURES, SHOP).json["deduped"]
     tenant.set("--rate", 21)
@@ -137,7 +145,7 @@ def test_the_21st_request_of_an_hour_is_429_and_duplicates_do_not_count(hub, ten
 
 def test_requests_are_listed_newest_first_by_the_page_and_by_label(tenant):
     def listed(query):
-        return [request["request_id"] for request in tenant.call("GET", f"{CAPTURES}?{query}").json["requests"]]
+        return [row["request_id"] for row in tenant.call("GET", f"{CAPTURES}?{query}").json["requests"]]
 
     a, b, c = tenant.ask(), tenant.ask("cart", env="prod"), tenant.ask(version="v2")
     assert (listed(""), listed("limit=2"), listed(f"before={b}")) == ([c, b, a], [c, b], [a])
@@ -149,7 +157,8 @@ def test_requests_are_listed_newest_first_by_the_page_and_by_label(tenant):
 
 def test_an_admin_looks_after_the_tenant_and_each_change_is_recorded(hub, tenant):
     tenant.enrolled("node")
-    made = tenant.call("POST", "/api/settings/tokens", {"kind": "member", "name": "ada", "expires_in_sec": 60})
+    made = tenant.call("POST", "/api/settings/tokens",
+                       {"kind": "member", "name": "ada", "expires_in_sec": 60})
     assert made.status == 201 and made.json["expires_at"] > made.json["created_at"]
     assert hub.call("GET", "/api/whoami", made.json["token"]).json.items() >= {
         "name": "ada", "kind": "member"}.items()
@@ -161,7 +170,7 @@ def test_an_admin_looks_after_the_tenant_and_each_change_is_recorded(hub, tenant
     agent, = tenant.call("GET", "/api/settings/agents").json["agents"]
     assert tenant.call("DELETE", f"/api/settings/agents/{agent['id']}").status == 200
     assert tenant.call("PUT", "/api/settings/profiler", {"enabled": "no"}).refusal == (
-        400, '"enabled" must be true or false')
+        400, '"enabled" must be true or false, without quotes')
     for _ in range(2):
         assert tenant.call("PUT", "/api/settings/profiler", {"enabled": False}).json == {"enabled": False}
     assert tenant.call("POST", CAPTURES, SHOP).status == 403
@@ -195,6 +204,17 @@ def test_health_and_metrics_need_no_token_and_name_nobody(alone):
     assert b"acme" not in text and b"secret-" not in text
 
 
+def test_a_202_is_sent_only_after_the_request_has_reached_the_disk(alone):
+    alone.ask(version="v0")
+    command = ["strace", "-fye", "trace=fsync,fdatasync,sendto,sendmsg", "-p", str(alone.hub.pid)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+        assert "attached" in tracer.stderr.readline()
+        alone.ask()
+        tracer.terminate()
+        trace = tracer.stderr.read()
+    assert re.search(r"sync\(\d+<[^>]*/hub.db-wal>.*HTTP/1.1 202", trace, re.DOTALL), trace
+
+
 def test_no_token_reaches_the_log_or_the_disk(alone):
     hub, agent = alone.hub, alone.connected()
     tokens = [alone.admin, alone.bootstrap, agent.session, alone.token("capture")]
@@ -205,4 +225,4 @@ def test_no_token_reaches_the_log_or_the_disk(alone):
     assert alone.admin not in alone.command("token", "revoke", alone.admin, status=1).stderr
     assert "asks for shop v1" in hub.log
     files = [hub.log_path, *(path for path in hub.data_dir.rglob("*") if path.is_file())]
-    assert [(token, path) for token in tokens for path in files if token[-20:].encode() in path.read_bytes()] == []
+    assert [path for token in tokens for path in files if token[-20:].encode() in path.read_bytes()] == []

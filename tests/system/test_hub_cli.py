@@ -56,7 +56,7 @@ def test_a_bad_certificate_or_key_is_named(hub, tmp_path):
                          "--tls-key", key)
 
     other_key = Hub(tmp_path, tls=True).ca_file.with_suffix(".key")
-    assert refusal(hub.ca_file, tmp_path / "none") == f"cannot read {tmp_path}/none: No such file or directory"
+    assert refusal(hub.ca_file, tmp_path / "no") == f"cannot read {tmp_path}/no: No such file or directory"
     assert refusal(other_key, hub.ca_file) == f"{other_key} holds no CERTIFICATE in PEM form"
     assert refusal(hub.ca_file, other_key).endswith("The certificate and the given key do not match.")
 
@@ -70,8 +70,8 @@ def test_bad_usage_is_status_2_and_changes_nothing(hub, tenant):
         (["agent"], "'agent' is followed by one of: list, revoke"),
         (["tenant", "add"], "'tenant add' needs its NAME"),
         (["tenant", "add", "a", "b"], "unexpected argument 'b'"),
-        (["tenant", "add", "a/b"], "a tenant's name is up to 63 lower-case letters, digits, '.', '_' and '-', "
-                                   "and starts with a letter or a digit; 'a/b' is not"),
+        (["tenant", "add", "a/b"], "a tenant's name is up to 63 lower-case letters, digits, '.', '_' and "
+                                   "'-', and starts with a letter or a digit; 'a/b' is not"),
         (["tenant", "list", "--rate", 1], "'tenant list' does not take --rate"),
         (["tenant", "set", tenant.name, "--storage", 5, "--rate", 0],
          "--rate must be a whole number from 1 to 100000, not '0'"),
@@ -96,8 +96,10 @@ def test_a_lone_tenant_need_not_be_named_and_a_token_is_printed_alone(tmp_path):
     hub = Hub(tmp_path)
     hub.tenant("acme")
     for _ in range(2):
-        assert re.fullmatch(r"wread_[0-9a-f]{48}\n", hub.admin("token", "add", "--kind", "read", "--name", "ci").stdout)
-    assert "2 tokens are named 'ci'; give the id of one" in hub.admin("token", "revoke", "ci", status=2).stderr
+        printed = hub.admin("token", "add", "--kind", "read", "--name", "ci").stdout
+        assert re.fullmatch(r"wread_[0-9a-f]{48}\n", printed)
+    assert "2 tokens are named 'ci'; give the id of one" in hub.admin(
+        "token", "revoke", "ci", status=2).stderr
     hub.admin("token", "revoke", hub.listed("token", "list")[0]["id"])
     assert [line.split()[1:4] for line in hub.admin("token", "list").stdout.splitlines()] == [
         ["NAME", "KIND", "STATE"], ["ci", "read", "revoked"], ["ci", "read", "live"]]

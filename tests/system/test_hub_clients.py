@@ -89,8 +89,8 @@ def test_large_bodies_that_stall_take_a_bounded_share_and_leave_room_for_small_o
         stalled = [stack.enter_context(dial(hub)) for _ in range(4)]
         for connection in stalled:
             connection.sendall(head(path, session, f"Content-Length: {32 << 20}") + bytes((32 << 20) - 1))
-        crowded = until(lambda: (reply := hub.call("POST", path, session, bytes(1 << 20))).status != 400 and reply)
-        assert crowded.refusal == (503, "too many large bodies are arriving at once; try again")
+        until(lambda: hub.call("POST", path, session, b"x" * 65537).refusal == (
+            503, "too many large bodies are arriving at once; try again"))
         tenant.ask()
         stalled[0].close()
         until(lambda: hub.call("POST", path, session, bytes(1 << 20)).status == 400)

@@ -135,7 +135,8 @@ def test_the_hub_chooses_the_baseline_whichever_agent_captured_it(tenant):
     head, baseline = tenant.capture(first, "v1", process="old")
     assert baseline == NO_BASELINE
     replicate, _ = tenant.capture(first, "v1", "replicate")
-    assert tenant.capture(first, "v2", process="old")[1] == NO_BASELINE | {"baseline": "v1", "mislabelled": True}
+    assert tenant.capture(first, "v2", process="old")[1] == NO_BASELINE | {
+        "baseline": "v1", "mislabelled": True}
     assert tenant.capture(first, "v2", env="prod")[1] == NO_BASELINE
     first.close()
     second = tenant.connected()

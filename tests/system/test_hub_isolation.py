@@ -47,10 +47,10 @@ def victim_fixture(hub):
     with contextlib.closing(Tenant(hub, "victim")) as victim:
         victim.agent = victim.connected(f"{CANARY}-node")
         victim.token("read", f"{CANARY}-token")
-        finished = [victim.capture(victim.agent, f"{CANARY}-1", workload=name)[0] for name in (CANARY, "shop")]
+        finished = [victim.capture(victim.agent, CANARY, workload=name)[0] for name in (CANARY, "shop")]
         victim.ask(CANARY, f"{CANARY}-2")
         victim.running = victim.agent.take()
-        victim.command("webhook", "set", f"http://{CANARY}.localhost:{hub.port}/")
+        victim.command("webhook", "set", f"{hub.url}/{CANARY}")
         victim.names = {
             "request": [*finished, victim.running["id"]], "axis": ["cpu"],
             "token": [f"{CANARY}-token", victim.listed("token", "list")[-1]["id"]],
@@ -62,7 +62,8 @@ def victim_fixture(hub):
 def outsider_fixture(hub):
     with contextlib.closing(Tenant(hub, "outsider")) as outsider:
         outsider.agent = outsider.connected()
-        outsider.tokens = {kind: outsider.token(kind) for kind in KINDS[:-1]} | {"agent": outsider.agent.session}
+        outsider.tokens = {kind: outsider.token(kind) for kind in KINDS[:-1]}
+        outsider.tokens["agent"] = outsider.agent.session
         yield outsider
 
 

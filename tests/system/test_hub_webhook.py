@@ -33,7 +33,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture(name="receiver")
 def receiver_fixture():
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.posts, server.origin = 200, queue.Queue(), f"http://127.0.0.1:{server.server_port}"
+        server.status, server.posts = 200, queue.Queue()
+        server.origin = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -52,7 +53,8 @@ def test_an_outcome_is_posted_and_signed(tenant, receiver):
     assert (path, headers["webhook-signature"]) == ("/private-path", "v1," + base64.b64encode(mac).decode())
     assert abs(int(headers["webhook-timestamp"]) - time.time()) < 60
     assert json.loads(body) == {"type": "capture.finished", "tenant": tenant.name,
-                                "text": "shop v1 in prod: pushed: No change.", "data": tenant.request(request_id)}
+                                "summary": "shop v1 in prod: pushed: No change.",
+                                "data": tenant.request(request_id)}
     until(lambda: not state(tenant)["waiting"])
     assert state(tenant) == {"origin": receiver.origin, "by_operator": True, "waiting": 0, "last_error": None}
     assert "private-path" not in tenant.hub.log + tenant.command("audit").stdout

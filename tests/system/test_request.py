@@ -19,7 +19,8 @@ def environment(tenant, **tokens):
 
 
 def request(tenant, *words, status=0, **tokens):
-    return witness("request", "--hub", tenant.hub.url, *words, status=status, env=environment(tenant, **tokens))
+    return witness("request", "--hub", tenant.hub.url, *words, status=status,
+                   env=environment(tenant, **tokens))
 
 
 @contextlib.contextmanager
@@ -84,16 +85,17 @@ def test_a_mistake_costs_no_request(tenant):
     for words, tokens, status, message in [
         (SHOP[:2], {}, 2, "--hub, --workload and --version are needed"),
         ([*SHOP, "--version", ""], {}, 2, "--version is empty"),
-        ([*SHOP, "--duration", 4], {}, 2, "--duration must be a whole number of seconds from 5 to 300, not '4'"),
+        ([*SHOP, "--duration", 4], {}, 2,
+         "--duration must be a whole number of seconds from 5 to 300, not '4'"),
         ([*SHOP, "--env", "prod "], {}, 2, f'{url} answered HTTP 400: "env" starts or ends with a space'),
         (SHOP, {"WITNESS_TOKEN": ""}, 2, "WITNESS_TOKEN is not set"),
         (SHOP, {"WITNESS_TOKEN": "wrong"}, 1, f"{url} answered HTTP 401: the token is unknown or revoked"),
         ([*SHOP, "--wait"], {"WITNESS_TOKEN": capture}, 2,
          "WITNESS_TOKEN can only ask; to wait for the outcome, set WITNESS_READ_TOKEN to a read token"),
         ([*SHOP, "--wait"], {"WITNESS_READ_TOKEN": capture}, 1, (
-            f"WITNESS_READ_TOKEN: {url} answered HTTP 403: this route takes a token of the kind read or member "
-            "or admin, not capture")),
+            f"WITNESS_READ_TOKEN: {url} answered HTTP 403: this route takes a token of the kind read or "
+            "member or admin, not capture")),
     ]:
-        assert request(tenant, *words, status=status, **tokens).stderr.splitlines()[0] == f"witness: {message}"
+        assert request(tenant, *words, status=status, **tokens).stderr.startswith(f"witness: {message}\n")
     assert "certificate" in request(tenant, *SHOP, status=1, RUNNER_CA_FILE="").stderr
     assert tenant.call("GET", CAPTURES).json == {"requests": []}

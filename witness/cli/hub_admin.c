@@ -131,15 +131,16 @@ static int init(struct admin *admin)
 static int add_token(struct admin *admin)
 {
 	const struct hub_options *options = admin->options;
-	struct token_order order = { options->values[OPTION_KIND], options->values[OPTION_NAME] };
+	const char *kind = options->values[OPTION_KIND], *name = options->values[OPTION_NAME];
+	int64_t life_sec = 0, max_uses = 0;
 
-	if (!order.kind || !order.name)
+	if (!kind || !name)
 		return cli_bad_usage("'token add' needs --kind and --name");
 
-	int status = hub_options_duration(options, OPTION_EXPIRES, TOKEN_LIFE_SEC_MAX, &order.life_sec);
+	int status = hub_options_duration(options, OPTION_EXPIRES, TOKEN_LIFE_SEC_MAX, &life_sec);
 
-	status = status ?: hub_options_number(options, OPTION_USES, TOKEN_USES_MAX, &order.max_uses);
-	return status ?: print_new_token(admin, "", &order);
+	status = status ?: hub_options_number(options, OPTION_USES, TOKEN_USES_MAX, &max_uses);
+	return status ?: print_new_token(admin, "", &(struct token_order){ kind, name, life_sec, max_uses });
 }
 
 static int list_tokens(struct admin *admin)

@@ -1,6 +1,7 @@
 /* What a handler reads from a call, and how it replies. */
 #include <microhttpd.h>
 
+#include "common/json_text.h"
 #include "common/text.h"
 #include "witness/hub/route.h"
 #include "witness/log.h"
@@ -45,37 +46,35 @@ int call_query_integer(const struct call *call, const char *name, int64_t lowest
 	return 0;
 }
 
-static int check_field(const char *name, const char *const *fields, struct error *error)
-{
-	struct error known = { "" };
-
-	for (const char *const *field = fields; *field; field++) {
-		if (equals(name, *field))
-			return 0;
-		error_format(&known, "%s%s%s", known.text, field == fields ? "" : ", ", *field);
-	}
-	return error_set(error, -EINVAL, "unknown field \"%.80s\"; the fields are: %s", name, known.text);
-}
-
 int call_json_body(const struct call *call, const char *const *fields, json_t **ret, struct error *error)
 {
-	const char *text = (const char *)call->body.items, *name;
-	size_t skipped = starts_with(text, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
-	json_error_t flaw;
-	auto_json json_t *body = json_loadb(text + skipped, call->body.count - skipped,
-					    JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &flaw);
+	auto_json json_t *body = NULL;
+	const char *name;
 	json_t *value;
+	void *next;
+	int result = json_text_parse(&call->body, &body, error);
 
-	if (!body)
-		return error_set(error, -EBADMSG, "the body is not JSON in UTF-8: line %d, column %d: %s",
-				 flaw.line, flaw.column, flaw.text);
-	if (!json_is_object(body))
-		return error_set(error, -EBADMSG, "the body must be a JSON object");
-	json_object_foreach(body, name, value)
-		if (fields && check_field(name, fields, error) < 0)
-			return -EINVAL;
+	if (result == -ENODATA)
+		return error_set(error, -EINVAL, "the body is empty");
+	if (result < 0 || (fields && json_text_check_keys(body, fields, error) < 0))
+		return error_set(error, -EINVAL, "the body: %s", error->text);
+	json_object_foreach_safe(body, next, name, value)
+		if (json_is_null(value))
+			json_object_del(body, name);
 	*ret = take_pointer(body);
 	return 0;
+}
+
+int call_required_text(const json_t *body, const char *name, const char **ret, struct error *error)
+{
+	const char *text = "";
+	int result = json_text_string(body, name, &text, error);
+
+	if (result == 0 && !*text)
+		return error_set(error, -EINVAL, "\"%s\" is required", name);
+	if (result == 0)
+		*ret = text;
+	return result;
 }
 
 int call_reply_buffer(struct call *call, unsigned int status, const char *content_type, struct buffer *buffer,

@@ -1,8 +1,8 @@
 /* The routes by which a pipeline or a person asks for a capture and reads the outcome. */
+#include "common/json_text.h"
 #include "common/text.h"
 #include "witness/hub/features.h"
 #include "witness/hub/fleet.h"
-#include "witness/hub/members.h"
 #include "witness/hub/results.h"
 #include "witness/hub/route.h"
 #include "witness/log.h"
@@ -20,7 +20,7 @@ static int read_label(const json_t *body, const char *name, bool is_required, ch
 		      struct error *error)
 {
 	const char *text = "";
-	int result = (is_required ? member_required_text : member_text)(body, name, &text, error);
+	int result = (is_required ? call_required_text : json_text_string)(body, name, &text, error);
 
 	if (result < 0)
 		return result;
@@ -33,29 +33,14 @@ static int read_label(const json_t *body, const char *name, bool is_required, ch
 	return 0;
 }
 
-static int read_kind(const json_t *body, uint32_t *is_replicate, struct error *error)
+static int read_seconds(const json_t *body, const char *name, const char *alias, uint32_t lowest,
+			uint32_t highest, uint32_t *seconds, struct error *error)
 {
-	const char *kind = "head";
+	const json_t *first = json_object_get(body, name), *second = json_object_get(body, alias);
 
-	if (member_text(body, "kind", &kind, error) < 0 ||
-	    !(equals(kind, "head") || equals(kind, "replicate")))
-		return error_set(error, -EINVAL, "\"kind\" must be \"head\" or \"replicate\"");
-	*is_replicate = equals(kind, "replicate");
-	return 0;
-}
-
-static int read_seconds(const json_t *body, const char *name, const char *alias, int64_t lowest,
-			int64_t highest, uint32_t *seconds, struct error *error)
-{
-	int64_t first = -1, second = -1;
-	int result = member_integer(body, name, lowest, highest, &first, error)
-			     ?: member_integer(body, alias, lowest, highest, &second, error);
-
-	if (result == 0 && first >= 0 && second >= 0 && first != second)
+	if (first && second && !json_equal(first, second))
 		return error_set(error, -EINVAL, "\"%s\" and \"%s\" differ; give one of them", name, alias);
-	if (MAX(first, second) >= 0)
-		*seconds = MAX(first, second);
-	return result;
+	return json_text_whole(body, first ? name : alias, lowest, highest, seconds, error);
 }
 
 static int read_order(const struct call *call, struct tunnel_order *order, struct error *error)
@@ -69,7 +54,9 @@ static int read_order(const struct call *call, struct tunnel_order *order, struc
 	result = result ?: read_label(body, "workload", true, order->workload, error);
 	result = result ?: read_label(body, "version", true, order->version, error);
 	result = result ?: read_label(body, "env", false, order->env, error);
-	result = result ?: read_kind(body, &order->is_replicate, error);
+	result = result
+			 ?: json_text_choice(body, "kind", TEXTS("head", "replicate"), 2,
+					     &order->is_replicate, error);
 	result = result
 			 ?: read_seconds(body, "duration_sec", "durationSec", TUNNEL_DURATION_SEC_MIN,
 					 TUNNEL_DURATION_SEC_MAX, &order->duration_sec, error);

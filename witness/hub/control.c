@@ -39,7 +39,7 @@ static const struct database_format format = {
 	" baseline_requests JSON_TEXT, verdict TEXT, headline TEXT, diff JSON_TEXT, UNIQUE (tenant, id));"
 	"CREATE INDEX requests_by_tenant ON requests (tenant, serial);"
 	"CREATE INDEX requests_by_time ON requests (tenant, announcer, requested_at);"
-	"CREATE INDEX requests_by_workload ON requests (tenant, workload, serial);"
+	"CREATE INDEX requests_by_workload ON requests (tenant, workload, serial) WHERE delivered;"
 	"CREATE INDEX open_requests ON requests (tenant) WHERE finished_at IS NULL;"
 	"CREATE INDEX stored_captures ON requests (tenant, capture, capture_size) WHERE capture IS NOT NULL;"
 

@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "witness/thread.h"
+
 struct workers {
 	pthread_mutex_t lock;
 	pthread_cond_t has_work;
@@ -71,11 +73,10 @@ static struct job *await_job(struct workers *workers, bool has_finished_one)
 {
 	struct job *job;
 
-	pthread_mutex_lock(&workers->lock);
+	with_lock(&workers->lock);
 	workers->unfinished -= has_finished_one;
 	while (!(job = take_first(&workers->jobs)) && !workers->is_ending)
 		pthread_cond_wait(&workers->has_work, &workers->lock);
-	pthread_mutex_unlock(&workers->lock);
 	return job;
 }
 

@@ -57,8 +57,12 @@ const char *call_query(const struct call *call, const char *name);
 int call_query_integer(const struct call *call, const char *name, int64_t lowest, int64_t highest,
 		       int64_t *value, struct error *error);
 
-/* The body as a JSON object. Unless `fields`, which ends in NULL, is NULL, any other member is refused. */
+/*
+ * The body as JSON, for common/json_text.h to read. A member that is null is left out. Unless `fields`, which
+ * ends in NULL, is NULL, it must be an object with no other member.
+ */
 int call_json_body(const struct call *call, const char *const *fields, json_t **ret, struct error *error);
+int call_required_text(const json_t *body, const char *name, const char **ret, struct error *error);
 
 /* Copies the bytes. */
 int call_reply(struct call *call, unsigned int status, const char *content_type, const void *bytes,

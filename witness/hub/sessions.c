@@ -1,8 +1,7 @@
 #include "witness/hub/sessions.h"
 
-#include <pthread.h>
-
 #include "common/vec.h"
+#include "witness/thread.h"
 
 struct session {
 	char hash[TOKEN_HASH_SIZE];
@@ -36,36 +35,29 @@ int sessions_open(struct sessions *sessions, const struct caller *agent, char to
 
 	token_generate(TOKEN_AGENT, token);
 	token_hash(token, session.hash);
-	pthread_mutex_lock(&sessions->lock);
-
-	int result = vec_push(&sessions->open, session);
-
-	pthread_mutex_unlock(&sessions->lock);
-	return result;
+	with_lock(&sessions->lock);
+	return vec_push(&sessions->open, session);
 }
 
 void sessions_close(struct sessions *sessions, int64_t agent_serial)
 {
-	pthread_mutex_lock(&sessions->lock);
+	with_lock(&sessions->lock);
 	vec_for_each(session, &sessions->open)
 		if (session->agent.serial == agent_serial)
 			*session = sessions->open.items[--sessions->open.count];
-	pthread_mutex_unlock(&sessions->lock);
 }
 
 int sessions_look_up(struct sessions *sessions, const char *token, struct caller *ret, struct error *error)
 {
 	char hash[TOKEN_HASH_SIZE];
-	bool is_open = false;
 
 	token_hash(token, hash);
-	pthread_mutex_lock(&sessions->lock);
+	with_lock(&sessions->lock);
 	vec_for_each(session, &sessions->open) {
 		if (equals(session->hash, hash)) {
 			*ret = session->agent;
-			is_open = true;
+			return 0;
 		}
 	}
-	pthread_mutex_unlock(&sessions->lock);
-	return is_open ? 0 : error_set(error, -EKEYREJECTED, "the tunnel of this session is closed");
+	return error_set(error, -EKEYREJECTED, "the tunnel of this session is closed");
 }

@@ -1,8 +1,8 @@
 /* The routes by which a tenant's admins look after it. */
+#include "common/json_text.h"
 #include "witness/hub/agents.h"
 #include "witness/hub/features.h"
 #include "witness/hub/fleet.h"
-#include "witness/hub/members.h"
 #include "witness/hub/route.h"
 #include "witness/hub/tenants.h"
 #include "witness/hub/webhooks.h"
@@ -33,15 +33,16 @@ static int get_identity(struct call *call, struct error *error)
 static int put_profiler(struct call *call, struct error *error)
 {
 	auto_json json_t *body = NULL;
+	bool is_enabled = false;
 	int result = call_json_body(call, TEXTS("enabled", NULL), &body, error);
-	const json_t *enabled = json_object_get(body, "enabled");
 
-	if (result == 0 && !json_is_boolean(enabled))
-		return error_set(error, -EINVAL, "\"enabled\" must be true or false");
+	if (result == 0 && !json_object_get(body, "enabled"))
+		return error_set(error, -EINVAL, "\"enabled\" is required");
 
 	auto_unlock sqlite3 *db = control_lock(call->hub->control);
 
-	result = result ?: tenants_enable(db, actor_of(&call->caller), json_is_true(enabled), error);
+	result = result ?: json_text_bool(body, "enabled", &is_enabled, error);
+	result = result ?: tenants_enable(db, actor_of(&call->caller), is_enabled, error);
 	fleet_wake(call->hub->fleet);
 	return result ?: call_reply_json(call, 200, take_pointer(body), error);
 }
@@ -63,12 +64,12 @@ static int post_token(struct call *call, struct error *error)
 	int result =
 		call_json_body(call, TEXTS("kind", "name", "expires_in_sec", "max_uses", NULL), &body, error);
 
-	result = result ?: member_required_text(body, "kind", &order.kind, error);
-	result = result ?: member_required_text(body, "name", &order.name, error);
+	result = result ?: call_required_text(body, "kind", &order.kind, error);
+	result = result ?: call_required_text(body, "name", &order.name, error);
 	result = result
-			 ?: member_integer(body, "expires_in_sec", 1, TOKEN_LIFE_SEC_MAX, &order.life_sec,
-					   error);
-	result = result ?: member_integer(body, "max_uses", 1, TOKEN_USES_MAX, &order.max_uses, error);
+			 ?: json_text_whole(body, "expires_in_sec", 1, TOKEN_LIFE_SEC_MAX, &order.life_sec,
+					    error);
+	result = result ?: json_text_whole(body, "max_uses", 1, TOKEN_USES_MAX, &order.max_uses, error);
 
 	auto_unlock sqlite3 *db = control_lock(call->hub->control);
 
@@ -131,7 +132,7 @@ static int put_webhook(struct call *call, struct error *error)
 	int result = call_json_body(call, TEXTS("url", NULL), &body, error);
 	auto_unlock sqlite3 *db = control_lock(call->hub->control);
 
-	result = result ?: member_required_text(body, "url", &url, error);
+	result = result ?: call_required_text(body, "url", &url, error);
 	result = result ?: webhooks_set(db, actor_of(&call->caller), url, &webhook, error);
 	return result ?: call_reply_json(call, 200, webhook, error);
 }

@@ -42,8 +42,8 @@ static inline struct actor actor_of(const struct caller *caller)
 
 struct token_order {
 	const char *kind, *name;
-	int64_t life_sec; /* 0 for the kind's default: a day for bootstrap, and no end for the rest */
-	int64_t max_uses; /* bootstrap only; 0 for no limit */
+	uint32_t life_sec; /* 0 for the kind's default: a day for bootstrap, and no end for the rest */
+	uint32_t max_uses; /* bootstrap only; 0 for no limit */
 };
 
 void token_generate(enum token_kind kind, char token[TOKEN_SIZE]);

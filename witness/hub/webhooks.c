@@ -88,11 +88,11 @@ int webhooks_remove(sqlite3 *db, struct actor actor, struct error *error)
 	return database_end_transaction(db, result, error);
 }
 
-int webhooks_queue(sqlite3 *db, const char *tenant, const char *type, const char *text, json_t *data,
+int webhooks_queue(sqlite3 *db, const char *tenant, const char *type, const char *summary, json_t *data,
 		   struct error *error)
 {
 	auto_json json_t *event =
-		json_pack("{ss ss ss sO}", "type", type, "tenant", tenant, "text", text, "data", data);
+		json_pack("{ss ss ss sO}", "type", type, "tenant", tenant, "summary", summary, "data", data);
 	auto_free char *body = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(10));
 
 	if (!body)

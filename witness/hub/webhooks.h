@@ -20,8 +20,8 @@ int webhooks_get(sqlite3 *db, const char *tenant, json_t **ret, struct error *er
 int webhooks_remove(sqlite3 *db, struct actor actor, struct error *error);
 
 /*
- * Queues {"type", "tenant", "text", "data"}, if the tenant has a webhook. Call it in the transaction that
- * causes the event. `text` is a sentence for people.
+ * Queues {"type", "tenant", "summary", "data"}, if the tenant has a webhook. Call it in the transaction that
+ * causes the event. `summary` is a sentence for people.
  */
-int webhooks_queue(sqlite3 *db, const char *tenant, const char *type, const char *text, json_t *data,
+int webhooks_queue(sqlite3 *db, const char *tenant, const char *type, const char *summary, json_t *data,
 		   struct error *error);
