@@ -199,7 +199,9 @@ static int attach(struct lane *lane, bool to_stay)
 		return attach_process(lane, pids.items[heap->turn++ % pids.count], false) ?: (int)pids.count;
 	for (size_t i = 0; result == 0 && i < pids.count; i++) {
 		result = attach_process(lane, pids.items[i], true);
-		if (result == 0 && MAX(heap->uprobes.links.count, pids.count) > STAYING_LINKS_MAX) {
+		/* One process may have that many alone, with an allocator that replaces the C library's. */
+		if (result == 0 && pids.count > 1 &&
+		    MAX(heap->uprobes.links.count, pids.count) > STAYING_LINKS_MAX) {
 			heap->why_not_following =
 				"the target has too many processes to probe them all at once";
 			result = -E2BIG;

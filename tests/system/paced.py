@@ -1,10 +1,19 @@
 """The fixture that does known things at known rates, and its own count of them."""
 import contextlib
+import os
 
 from rig import build, capture_pid, running
 
 EVERY_AXIS = "cpu,offcpu,lock,alloc,inuse,syscall,io,fault,event"
 ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
+
+# How many times slower than a server this machine is. An emulated guest says so.
+SLOWNESS = int(os.environ.get("SLOWNESS", 1))
+
+
+def hot(behaviour, rate):
+    """A job that takes the same part of this machine as that rate takes of a server."""
+    return f"{behaviour}={rate // SLOWNESS}"
 
 
 def program(compiler="gcc", *flags):

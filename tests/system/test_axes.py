@@ -11,7 +11,7 @@ import time
 import pytest
 from pytest import approx
 
-from paced import ALLOCATORS, EVERY_AXIS, paced, program
+from paced import ALLOCATORS, EVERY_AXIS, hot, paced, program
 from rig import Capture, build, capture_command, capture_pid, needs_root, running
 from support import BUILD, ON_ARM64, run, witness
 
@@ -160,7 +160,7 @@ def test_without_symbols_heap_and_lock_say_so(tmp_path):
 
 
 def test_hot_probes_run_in_bursts_and_inuse_names_the_budget_that_would_do(tmp_path):
-    with paced("churn=20000", "ask_parent=100000") as target:
+    with paced(hot("churn", 20000), hot("ask_parent", 100000)) as target:
         capture = target.capture(tmp_path / "thinned", "--budget", 4, seconds=5)
         axes = capture.meta["axes"]
         needed = axes["inuse"]["reason"].split("--budget ")[1].split()[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from paced import ALLOCATORS, EVERY_AXIS, paced
+from paced import ALLOCATORS, EVERY_AXIS, hot, paced
 from rig import build, capture_pid, needs_root, running
 from support import BUILD, run
 
@@ -67,8 +67,8 @@ def start_capture(pid, budget):
 
 
 def test_killing_ptop_in_mid_burst_leaves_no_probe_and_a_twin_never_has_one():
-    with paced("churn=100000") as target, paced("churn=100") as twin, start_capture(target.process.pid,
-                                                                                    "20") as witness:
+    with (paced(hot("churn", 100000)) as target, paced("churn=100") as twin,
+          start_capture(target.process.pid, "20") as witness):
         ptop = int(run("pgrep", "-P", witness.pid).stdout)
         await_true(lambda: not is_patched(target.process.pid))
         await_true(lambda: is_patched(target.process.pid))
