@@ -26,6 +26,7 @@ def main(rounds=200, seed=1):
             outcomes = chaos.settle()
     print(f"{rounds} rounds on {AGENTS} agents in {time.monotonic() - started:.0f} s, seed {seed}")
     print("kills: " + ", ".join(f"{victim} {count}" for victim, count in sorted(chaos.kills.items())))
+    print(f"results delivered again after the hub had stored them: {chaos.redelivered}")
     for (status, reason), count in outcomes.most_common():
         print(f"{count:5}  {status}  {reason}")
     print(f"each of {len(chaos.asked)} requests ended once, and each of {len(chaos.spooled)} captures that "

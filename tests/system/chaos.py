@@ -146,7 +146,8 @@ class Chaos:
         pushed = {key for key, outcome in self.outcomes.items() if outcome["status"] == "pushed"}
         assert len(set(self.asked)) == len(self.outcomes) and set(captured.values()) == {1}
         assert self.spooled | set(re.findall(r"request (\w+): pushed", logs)) <= pushed <= set(captured)
-        assert "is dropped" not in logs
+        assert not (dropped := re.findall(".*is dropped.*", logs)), dropped
+        self.redelivered = logs.count("the hub already has its outcome")
         for outcome in self.outcomes.values():
             assert outcome["capture"] if outcome["status"] == "pushed" else outcome["reason"], outcome
         return Counter((outcome["status"], outcome["reason"] or "") for outcome in self.outcomes.values())

@@ -161,15 +161,16 @@ def test_a_full_disk_is_the_reason(host, plane):
 
 
 def test_a_result_that_the_hub_refuses_does_not_block_the_next(plane):
-    replies = [(200, b"{}"), (413, "too large"), (409, "it has expired")]
+    replies = [(200, b"{}"), (413, "too large"), (404, "it has expired"), (409, b"")]
     plane.replies["result"] = replies.pop
     agent = plane.agent().start()
     tunnel = plane.connect()
-    _, second = tunnel.start(), tunnel.start()
+    _, _, last = tunnel.start(), tunnel.start(), tunnel.start()
+    agent.expect("the hub already has its outcome, so the result leaves the spool")
     assert agent.expect("the hub does not want its result, which is dropped").endswith("it has expired")
     result = plane.result()
     assert (result["id"], outcome(result)) == (
-        second, ("failed", f"the hub would not take the capture: {plane.url} answered HTTP 413: too large"))
+        last, ("failed", f"the hub would not take the capture: {plane.url} answered HTTP 413: too large"))
 
 
 def test_a_result_that_the_hub_puts_off_does_not_block_the_next(plane):

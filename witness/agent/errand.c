@@ -15,6 +15,7 @@
 
 /* What a reply means for an errand, beside 0 for success and any other error for "try again". */
 #define UNWANTED (-ESTALE)     /* the request is not this agent's to answer */
+#define SETTLED (-EALREADY)    /* it has an outcome: most often this one, if we never heard the reply */
 #define REJECTED (-EBADR)      /* this very call can never succeed */
 #define HUB_FAULT (-EREMOTEIO) /* HTTP 500, which may or may not pass */
 
@@ -57,9 +58,10 @@ static int call_hub(const struct errand *errand, const char *step, struct remote
 
 	switch (reply->status) {
 	case 404:
-	case 409:
 	case 410:
 		return UNWANTED;
+	case 409:
+		return SETTLED;
 	case 400:
 	case 413:
 		return REJECTED;
@@ -149,10 +151,14 @@ static int push_capture(const struct errand *errand, struct reader spooled, cons
 
 static int conclude(const struct errand *errand, int result, const struct error *error)
 {
-	if (result != UNWANTED && result != REJECTED)
+	if (result == SETTLED)
+		log_line("request %s: the hub already has its outcome, so the result leaves the spool",
+			 errand->id);
+	else if (result == UNWANTED || result == REJECTED)
+		log_line("request %s: the hub does not want its result, which is dropped: %s", errand->id,
+			 error->text);
+	else
 		return result;
-	log_line("request %s: the hub does not want its result, which is dropped: %s", errand->id,
-		 error->text);
 	return 0;
 }
 
