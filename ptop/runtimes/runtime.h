@@ -23,7 +23,7 @@ struct runtime_process {
 	uint32_t pid;
 	/* Returns -EFAULT where nothing is mapped, and -ESRCH once the process has gone or run exec. */
 	int (*read)(struct runtime_process *process, uint64_t address, void *out, size_t size);
-	/* Finds a mapped file whose base name matches a shell pattern. */
+	/* Finds a mapped file whose base name matches a shell pattern, or the executable for NULL. */
 	bool (*find_file)(struct runtime_process *process, const char *pattern, struct runtime_file *ret);
 	/* Has the probes copy a chain into every later sample, of this process and of its forks. */
 	int (*set_recipe)(struct runtime_process *process, enum recipe_slot slot,
@@ -119,6 +119,9 @@ struct runtime {
 
 /* Every module, in the order in which each is offered a frame. The table is in table.c, and ends in NULL. */
 extern const struct runtime *const runtime_table[];
+
+/* Where the file's variable is in the process, or 0. An executable that uses a library's takes it over. */
+uint64_t runtime_variable(struct runtime_process *process, const struct runtime_file *file, const char *name);
 
 static inline int runtime_read(struct runtime_process *process, uint64_t address, void *out, size_t size)
 {

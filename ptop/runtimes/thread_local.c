@@ -70,17 +70,13 @@ int thread_local_variable(struct runtime_process *process, const struct runtime_
 
 static bool find_pthread_offset(struct runtime_process *process, int32_t *ret)
 {
-	static const char *const libraries[] = { "libc.so.6", "libc-2.*.so", MUSL }, *name = "pthread_self";
+	static const char *const libraries[] = { "libc.so.6", "libc-2.*.so", MUSL };
 	uint32_t code[ARCH_PTHREAD_SELF_WORDS] = {};
-	struct module_symbol symbol;
 	struct runtime_file libc;
 
-	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++) {
-		if (!process->find_file(process, libraries[i], &libc))
-			continue;
-		module_find_symbols(libc.module, &name, 1, &symbol);
-		module_read(libc.module, symbol.address, code, sizeof(code));
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+		if (process->find_file(process, libraries[i], &libc))
+			module_read_export(libc.module, "pthread_self", 0, code, sizeof(code));
 	return arch_pthread_offset(code, ret);
 }
 

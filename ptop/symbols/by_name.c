@@ -127,6 +127,14 @@ bool module_exports(struct module *module, const char *name)
 	return symbol.is_defined;
 }
 
+bool module_read_export(struct module *module, const char *name, uint64_t offset, void *out, size_t size)
+{
+	struct module_symbol symbol;
+
+	search_exports(module->file, &(struct search){ &name, 1, &symbol });
+	return symbol.is_defined && module_read(module, symbol.address + offset, out, size);
+}
+
 static bool find_own_relocation(const struct elf_file *file, const Elf64_Shdr *section, uint32_t type,
 				struct module_relocation *ret)
 {

@@ -67,6 +67,9 @@ void module_find_symbols(struct module *module, const char *const *names, size_t
 /* Whether the module exports a symbol of that name. It takes a few reads, however large the module is. */
 bool module_exports(struct module *module, const char *name);
 
+/* Copies what the file has at that offset from an exported symbol. Returns false if it has nothing there. */
+bool module_read_export(struct module *module, const char *name, uint64_t offset, void *out, size_t size);
+
 struct module_relocation {
 	uint64_t address, target; /* the target is the symbol's value and the addend */
 };

@@ -114,7 +114,8 @@ static bool find_file(struct runtime_process *process, const char *pattern, stru
 		const struct region *region = &space->regions.items[i];
 
 		if (region->file < binaries->files.count &&
-		    fnmatch(pattern, basename(binaries->files.items[region->file]->path), 0) == 0 &&
+		    (pattern ? fnmatch(pattern, basename(binaries->files.items[region->file]->path), 0) == 0
+			     : region->file == space->program) &&
 		    describe_file(guest, region, ret))
 			return true;
 	}

@@ -14,7 +14,7 @@ LOSS = "Python functions are not named, and stacks have native frames only: "
 def launcher():
     """Debian's own executable has the interpreter linked in. This one uses its shared library."""
     flags = run("/usr/bin/python3-config", "--includes", "--ldflags", "--embed").stdout.split()
-    return build("embedded", "gcc", "-o", "{out}", "runtimes/embedded.c", *flags)
+    return build("embedded", "gcc", "-no-pie", "-fno-pic", "-o", "{out}", "runtimes/embedded.c", *flags)
 
 
 def from_conda(package, version):

@@ -3,18 +3,9 @@
 #include "ptop/runtimes/chain.h"
 #include "ptop/runtimes/php/frames.h"
 
-enum symbol {
-	SYMBOL_MODULES,
-	SYMBOL_LOOP,
-	SYMBOL_GLOBALS,
-	SYMBOL_COUNT,
-};
-
-static const char *const symbol_names[SYMBOL_COUNT] = { "module_registry", "execute_ex", "executor_globals" };
-
 struct php {
 	struct php_frames frames;
-	struct module_symbol symbols[SYMBOL_COUNT];
+	struct module_symbol loop;
 	uint64_t bias;
 };
 
@@ -43,24 +34,23 @@ static uint32_t read_api(struct runtime_process *process, uint64_t registry)
 static int attach(struct runtime_process *process, const struct runtime_file *file, void **ret_state,
 		  struct error *error)
 {
-	auto_free struct php *php = calloc(1, sizeof(*php));
+	struct recipe recipe = { runtime_variable(process, file, "executor_globals") };
+	uint32_t api = read_api(process, runtime_variable(process, file, "module_registry"));
+	const struct php_layout *layout = php_layout_find(api);
+
+	if (!recipe.base)
+		return error_set(error, -ENOTSUP, "thread-safe (ZTS) builds are not supported");
+	if (!layout)
+		return api ? error_set(error, -ENOTSUP, "the version with API %u is not supported", api)
+			   : -EAGAIN;
+
+	auto_free struct php *php = malloc(sizeof(*php));
 
 	if (!php)
 		return -ENOMEM;
-	php->bias = file->bias;
-	module_find_symbols(file->module, symbol_names, SYMBOL_COUNT, php->symbols);
-	if (!php->symbols[SYMBOL_GLOBALS].is_defined)
-		return error_set(error, -ENOTSUP, "thread-safe (ZTS) builds are not supported");
-
-	uint32_t api = read_api(process, file->bias + php->symbols[SYMBOL_MODULES].address);
-	struct recipe recipe = { file->bias + php->symbols[SYMBOL_GLOBALS].address };
-
-	if (!api)
-		return -EAGAIN;
-	php->frames.layout = php_layout_find(api);
-	if (!php->frames.layout)
-		return error_set(error, -ENOTSUP, "the version with API %u is not supported", api);
-	recipe_hop(&recipe, php->frames.layout->globals_frame);
+	*php = (struct php){ { layout }, .bias = file->bias };
+	module_find_symbols(file->module, (const char *[]){ "execute_ex" }, 1, &php->loop);
+	recipe_hop(&recipe, layout->globals_frame);
 	php_frames_describe(&php->frames, &recipe);
 
 	int result = process->set_recipe(process, RECIPE_FRAMES, &recipe);
@@ -87,7 +77,7 @@ static enum native_role role_of(const void *state, uint64_t pc)
 {
 	const struct php *php = state;
 
-	return module_symbol_holds(&php->symbols[SYMBOL_LOOP], pc - php->bias) ? NATIVE_LOOP : NATIVE_HELPER;
+	return module_symbol_holds(&php->loop, pc - php->bias) ? NATIVE_LOOP : NATIVE_HELPER;
 }
 
 const struct runtime php_runtime = {

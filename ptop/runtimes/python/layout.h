@@ -24,6 +24,8 @@ struct python_layout {
 /* NULL for a release that is not supported. */
 const struct python_layout *python_layout_find(int minor, bool is_free_threaded);
 
+/* From the list of interpreters. */
+#define PYTHON_MAIN_INTERPRETER_AT 8
 /* These follow from the header's size in every release. */
 #define PYTHON_TYPE_AT(layout) ((layout)->object_size - 8)
 #define PYTHON_LENGTH_AT(layout) ((layout)->object_size)

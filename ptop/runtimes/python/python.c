@@ -1,27 +1,17 @@
 #include "ptop/runtimes/python/python.h"
 
-#include "ptop/runtimes/chain.h"
 #include "ptop/runtimes/python/frames.h"
 #include "ptop/runtimes/thread_local.h"
 
 #define RELEASE_CANDIDATE 0xc
 #define THREADS_TRIED_MAX 64
 
-enum symbol {
-	SYMBOL_RUNTIME,
-	SYMBOL_CODE_TYPE,
-	SYMBOL_LOOP,
-	SYMBOL_COLD_LOOP, /* the part that the compiler moved away; a stripped file does not name it */
-	SYMBOL_COUNT,
-};
-
-static const char *const symbol_names[SYMBOL_COUNT] = { "_PyRuntime", "PyCode_Type",
-							"_PyEval_EvalFrameDefault",
-							"_PyEval_EvalFrameDefault.cold" };
+/* The second is the part that the compiler moved away, which a stripped file does not name. */
+static const char *const loop_names[] = { "_PyEval_EvalFrameDefault", "_PyEval_EvalFrameDefault.cold" };
 
 struct python {
 	struct python_frames frames;
-	struct module_symbol symbols[SYMBOL_COUNT];
+	struct module_symbol loops[ARRAY_SIZE(loop_names)];
 	uint64_t bias;
 };
 
@@ -39,17 +29,13 @@ static bool recognise(struct module *module, const char *path)
 /* As PY_VERSION_HEX. Before 3.11 no variable has it, so a release is known by a function that it added. */
 static uint32_t version_of(struct module *module)
 {
-	static const char *const name = "Py_Version";
-	struct module_symbol symbol;
-	uint32_t version = 0;
+	uint32_t version;
 
-	if (!module_exports(module, name))
-		return module_exports(module, "Py_NewRef")	   ? 0x030a00f0
-		       : module_exports(module, "PyFrame_GetCode") ? 0x030900f0
-								   : 0;
-	module_find_symbols(module, &name, 1, &symbol);
-	module_read(module, symbol.address, &version, sizeof(version));
-	return version;
+	if (module_read_export(module, "Py_Version", 0, &version, sizeof(version)))
+		return version;
+	return module_exports(module, "Py_NewRef")	   ? 0x030a00f0
+	       : module_exports(module, "PyFrame_GetCode") ? 0x030900f0
+							   : 0;
 }
 
 static int find_layout(struct module *module, const struct python_layout **ret, struct error *error)
@@ -69,30 +55,25 @@ static int find_layout(struct module *module, const struct python_layout **ret, 
 	return 0;
 }
 
-static uint64_t address_of(const struct python *python, enum symbol symbol)
+static uint64_t first_thread(struct runtime_process *process, const struct python_layout *layout,
+			     uint64_t runtime)
 {
-	return python->bias + python->symbols[symbol].address;
-}
-
-static uint64_t first_thread(struct runtime_process *process, const struct python *python)
-{
-	const struct python_layout *layout = python->frames.layout;
-	uint64_t runtime = address_of(python, SYMBOL_RUNTIME), interpreter_at = layout->runtime_interpreter,
-		 threads_at = layout->interpreter_threads;
+	uint64_t interpreters_at = layout->runtime_interpreter, threads_at = layout->interpreter_threads;
 
 	if (layout->minor >= 13) {
-		interpreter_at = runtime_word(process, runtime + interpreter_at);
+		interpreters_at = runtime_word(process, runtime + interpreters_at);
 		threads_at = runtime_word(process, runtime + threads_at);
 	}
-	return runtime_word(process, runtime_word(process, runtime + interpreter_at) + threads_at);
+	return runtime_word(process,
+			    runtime_word(process, runtime + interpreters_at + PYTHON_MAIN_INTERPRETER_AT) +
+				    threads_at);
 }
 
 /* Each thread has its state under a pthread key, whether or not it holds the GIL. */
-static int hop_to_thread(struct runtime_process *process, const struct python *python, struct recipe *recipe,
-			 struct error *error)
+static int hop_to_thread(struct runtime_process *process, const struct runtime_file *file,
+			 const struct python_layout *layout, struct recipe *recipe, struct error *error)
 {
-	const struct python_layout *layout = python->frames.layout;
-	uint64_t thread = first_thread(process, python);
+	uint64_t thread = first_thread(process, layout, runtime_variable(process, file, "_PyRuntime"));
 	int result = -ENOENT;
 
 	/* A program may link the interpreter and never start it. */
@@ -109,42 +90,42 @@ static int hop_to_thread(struct runtime_process *process, const struct python *p
 }
 
 /* A build with other options, such as --with-trace-refs, has larger objects. */
-static bool has_layout(struct module *module, const struct python *python)
+static bool has_layout(struct module *module, const struct python_layout *layout)
 {
-	const struct python_layout *layout = python->frames.layout;
-	uint64_t code_size = 0;
+	uint64_t code_size;
 
-	module_read(module, python->symbols[SYMBOL_CODE_TYPE].address + PYTHON_BASIC_SIZE_AT(layout),
-		    &code_size, sizeof(code_size));
-	return python->symbols[SYMBOL_RUNTIME].is_defined && code_size == (uint64_t)layout->code_size;
+	return module_read_export(module, "PyCode_Type", PYTHON_BASIC_SIZE_AT(layout), &code_size,
+				  sizeof(code_size)) &&
+	       code_size == (uint64_t)layout->code_size;
 }
 
 static int attach(struct runtime_process *process, const struct runtime_file *file, void **ret_state,
 		  struct error *error)
 {
-	auto_free struct python *python = calloc(1, sizeof(*python));
+	const struct python_layout *layout;
 	struct recipe recipe = {};
-	int result = python ? find_layout(file->module, &python->frames.layout, error) : -ENOMEM;
+	int result = find_layout(file->module, &layout, error);
 
-	if (result < 0)
-		return result;
-	python->bias = file->bias;
-	module_find_symbols(file->module, symbol_names, SYMBOL_COLD_LOOP, python->symbols);
-	if (!has_layout(file->module, python))
+	if (result == 0 && !has_layout(file->module, layout))
 		return error_set(error, -ENOTSUP,
 				 "this build of version 3.%d is not laid out as the usual one is",
-				 python->frames.layout->minor);
-	if ((result = hop_to_thread(process, python, &recipe, error)) < 0)
+				 layout->minor);
+	if (result < 0 || (result = hop_to_thread(process, file, layout, &recipe, error)) < 0)
 		return result;
-	/* It takes a search of every symbol, and later versions say where their loops are. */
-	if (python->frames.layout->minor <= 10)
-		module_find_symbols(file->module, symbol_names, SYMBOL_COUNT, python->symbols);
-	python->frames.code_type = address_of(python, SYMBOL_CODE_TYPE);
+
+	auto_free struct python *python = malloc(sizeof(*python));
+
+	if (!python)
+		return -ENOMEM;
+	*python = (struct python){ { layout, runtime_variable(process, file, "PyCode_Type") },
+				   .bias = file->bias };
+	/* The cold part takes a search of every symbol, and later versions say where their loops are. */
+	module_find_symbols(file->module, loop_names, layout->minor <= 10 ? 2 : 1, python->loops);
 	python_frames_describe(&python->frames, &recipe);
-	if ((result = process->set_recipe(process, RECIPE_FRAMES, &recipe)) < 0)
-		return result;
-	*ret_state = take_pointer(python);
-	return 0;
+	result = process->set_recipe(process, RECIPE_FRAMES, &recipe);
+	if (result == 0)
+		*ret_state = take_pointer(python);
+	return result;
 }
 
 static void detach(void *state)
@@ -164,8 +145,8 @@ static enum native_role role_of(const void *state, uint64_t pc)
 {
 	const struct python *python = state;
 
-	return module_symbol_holds(&python->symbols[SYMBOL_LOOP], pc - python->bias) ||
-			       module_symbol_holds(&python->symbols[SYMBOL_COLD_LOOP], pc - python->bias)
+	return module_symbol_holds(&python->loops[0], pc - python->bias) ||
+			       module_symbol_holds(&python->loops[1], pc - python->bias)
 		       ? NATIVE_LOOP
 		       : NATIVE_HELPER;
 }

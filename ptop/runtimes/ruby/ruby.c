@@ -9,17 +9,15 @@
 #define STACK_WORDS_MAX (1 << 27)
 
 enum symbol {
-	SYMBOL_VERSION,
 	SYMBOL_CONTEXT,
 	SYMBOL_LOOP,
 	SYMBOL_OLD_LOOP,
 	SYMBOL_LOOP_CORE,
-	SYMBOL_BOOTED, /* a class, which is set once the symbols and the first thread are there */
 	SYMBOL_COUNT,
 };
 
-static const char *const symbol_names[SYMBOL_COUNT] = { "ruby_api_version", "ruby_current_ec", "vm_exec",
-							"rb_vm_exec",	    "vm_exec_core",    "rb_cThread" };
+static const char *const symbol_names[SYMBOL_COUNT] = { "ruby_current_ec", "rb_vm_exec", "vm_exec",
+							"vm_exec_core" };
 
 struct ruby {
 	struct ruby_frames frames;
@@ -44,9 +42,7 @@ static int find_layout(struct module *module, struct ruby *ruby, struct error *e
 {
 	int32_t version[2] = {};
 
-	module_find_symbols(module, symbol_names, SYMBOL_COUNT, ruby->symbols);
-	if (ruby->symbols[SYMBOL_VERSION].is_defined)
-		module_read(module, ruby->symbols[SYMBOL_VERSION].address, version, sizeof(version));
+	module_read_export(module, "ruby_api_version", 0, version, sizeof(version));
 	ruby->frames.layout = version[0] == 3 ? ruby_layout_find(version[1]) : NULL;
 	if (!ruby->frames.layout)
 		return error_set(error, -ENOTSUP, "version %d.%d is not supported", version[0], version[1]);
@@ -113,12 +109,13 @@ static int attach(struct runtime_process *process, const struct runtime_file *fi
 
 	if (result < 0)
 		return result;
-	ruby->bias = file->bias;
-	result = thread_local_variable(process, file, ruby->symbols[SYMBOL_CONTEXT].address, &recipe);
-	if (result == -ENOTSUP)
-		return error_set(error, result, "its thread-local variables cannot be found");
-	if (result < 0 || !runtime_word(process, file->bias + ruby->symbols[SYMBOL_BOOTED].address))
+	/* This class is made once the symbols and the first thread are there. */
+	if (!runtime_word(process, runtime_variable(process, file, "rb_cThread")))
 		return -EAGAIN;
+	ruby->bias = file->bias;
+	module_find_symbols(file->module, symbol_names, SYMBOL_COUNT, ruby->symbols);
+	if (thread_local_variable(process, file, ruby->symbols[SYMBOL_CONTEXT].address, &recipe) < 0)
+		return error_set(error, -ENOTSUP, "its thread-local variables cannot be found");
 	ruby->frames.symbols = ruby_symbols_find(process, ruby->frames.layout, file);
 	result = ruby->symbols[SYMBOL_CONTEXT].is_defined ? follow_frames(ruby, process, recipe)
 							  : copy_thread_locals(ruby, process, file, recipe);
