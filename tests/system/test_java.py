@@ -56,9 +56,11 @@ class TestJava(Promises):
         stacks = capture_running(command, tmp_path / "capture", 2).stacks()
         assert whole_share(stacks) >= 0.99, broken(stacks)
         for step in "parse", "validate", "summarize":
-            under = [stack for stack in stacks if f"Service.{step}" in stack]
-            assert under and all(in_order(stack, "Service.main", "Service.handle", f"Service.{step}")
-                                 for stack in under if MARKS.isdisjoint(stack))
+            under = [";".join(stack) for stack in stacks
+                     if f"Service.{step}" in stack and MARKS.isdisjoint(stack)]
+            assert under
+            assert [stack for stack in under if f"Service.main;Service.handle;Service.{step}" not in stack] == []
+            assert step == "summarize" or [stack for stack in under if "TimSort" in stack] == []
 
     def test_java_and_c_frames_are_mixed_in_order(self, live, tmp_path):
         library = build("libmixed.so", "gcc", "-O2", "-shared", "-fPIC", "-o", "{out}", "java/mixed.c")

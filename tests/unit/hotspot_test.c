@@ -328,7 +328,7 @@ START_TEST(what_was_read_outlives_the_process)
 	walk();
 	has_exited = true;
 	ck_assert_str_eq(walk(), LEAF MIDDLE OUTER);
-	ck_assert_str_eq(walk_at(in_leaf + 4, now_ns()), "shop/Cart.total:0 " MIDDLE OUTER);
+	ck_assert_str_eq(walk_at(in_leaf + 4, now_ns()), "[unreadable]:0 shop/Cart.total:0 " MIDDLE OUTER);
 	ck_assert_str_eq(walk_at(in_leaf + 8 * SEGMENT, now_ns()), "[unreadable]:0 lost:0 ");
 }
 END_TEST
@@ -351,7 +351,7 @@ START_TEST(loops_end)
 {
 	start_thread();
 	memory[leaf + SCOPES_AT + 1] = 4;
-	ck_assert_str_eq(walk(), "shop/Cart.total:0 " MIDDLE OUTER);
+	ck_assert_str_eq(walk(), "[unreadable]:0 shop/Cart.total:0 " MIDDLE OUTER);
 	start_thread();
 	stack[INTERPRETED_AT] = SLOT(INTERPRETED_AT);
 	stack[INTERPRETED_AT + 1] = interpreter + 16;

@@ -127,13 +127,14 @@ static bool calls_another_method(struct vm_walk *walk, uint64_t pc, const struct
 	       other.kind == VM_BLOB_COMPILED && other.serial != blob->serial;
 }
 
-static bool may_return_to_lost_code(struct vm *vm, uint64_t pc)
+static bool is_in_freed_code(struct vm *vm, uint64_t pc)
 {
-	struct vm_blob unused;
+	struct vm_blob blob;
 	struct vm_code code;
 
-	return vm_is_in_code_cache(vm, pc) && !vm_blob_find(vm, pc, &unused) &&
-	       (!vm_code_read(vm, pc, &code) || vm_arch_follows_call(&code));
+	if (vm_blob_find(vm, pc, &blob))
+		return blob.kind == VM_BLOB_COMPILED && !vm_tenure_covers_sample(vm, &blob.tenure);
+	return vm_is_in_code_cache(vm, pc) && (!vm_code_read(vm, pc, &code) || vm_arch_follows_call(&code));
 }
 
 /* For code that has pushed more than its frame, by an amount that is recorded nowhere. */
@@ -142,11 +143,11 @@ static bool search_upwards(struct vm_walk *walk, const struct vm_blob *blob, uin
 	for (uint64_t bytes = from_bytes; bytes <= from_bytes + SEARCH_BYTES; bytes += WORD) {
 		struct vm_frame caller = linked_at(walk, walk->frame.sp + bytes);
 
-		/* If that is the caller, what lies above it would leave it out. */
-		if (may_return_to_lost_code(walk->vm, caller.pc))
-			return false;
 		if (try_caller(walk, caller, WITH_ITS_CALLER) && !calls_another_method(walk, caller.pc, blob))
 			return true;
+		/* If that is the caller, what lies above it would leave it out. */
+		if (is_in_freed_code(walk->vm, caller.pc))
+			return false;
 	}
 	return false;
 }
@@ -246,8 +247,9 @@ static bool try_interpreted_link(struct vm_walk *walk, uint64_t link, uint64_t c
 {
 	struct vm_frame caller = linked_at(walk, link + LINK_BYTES);
 
-	caller.sp = caller_sp;
-	return caller_sp > link && try_caller(walk, caller, proof);
+	/* On arm64 an interpreted caller's own lies below the link, and it has no use for it. */
+	caller.sp = MAX(caller.sp, caller_sp);
+	return try_caller(walk, caller, proof);
 }
 
 static bool try_link_with_live_sp(struct vm_walk *walk, uint64_t link)

@@ -182,11 +182,6 @@ static struct vm_blob *remember(struct vm *vm, struct vm_blob blob)
 		end++;
 	blob.serial = ++vm->blobs_read;
 	blob.tenure = vm_tenure_begin(vm, &vm->code_epoch, end > first);
-	/* Stubs are made once, and what was compiled before an earlier sample's code is older than this one.
-	 */
-	if (end == first && (blob.kind != VM_BLOB_COMPILED || blob.compile_id <= vm->settled_compile_id))
-		blob.tenure.since_ns = 0;
-	vm->highest_compile_id = MAX(vm->highest_compile_id, blob.compile_id);
 	memmove(vm->blobs.items + first + 1, vm->blobs.items + end, (vm->blobs.count - end) * sizeof(blob));
 	vm->blobs.count += 1 - (end - first);
 	vm->blobs.items[first] = blob;

@@ -34,6 +34,8 @@ static void add_site(struct step *step, const struct vm_blob *blob, const struct
 {
 	const struct vm *vm = step->walk.vm;
 
+	if (site->is_unreadable)
+		add_unreadable(step);
 	if (!site->scope_count)
 		add_scope(step, blob->scope);
 	for (size_t i = 0; i < site->scope_count; i++)

@@ -12,9 +12,10 @@ struct vm_site {
 	enum vm_posture posture; /* of a thread that was interrupted here */
 	bool is_safepoint;	 /* the compiler recorded this very address */
 	bool can_be_returned_to;
+	bool is_unreadable; /* so that methods may have been inlined here */
 };
 
-/* `pc` is in the blob. What cannot be read is left out. */
+/* `pc` is in the blob. */
 struct vm_site vm_site_find(struct vm *vm, const struct vm_blob *blob, uint64_t pc, bool is_call);
 
 static inline bool vm_code_read(struct vm *vm, uint64_t pc, struct vm_code *ret)

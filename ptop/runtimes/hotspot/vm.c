@@ -152,7 +152,6 @@ void vm_start_sample(struct vm *vm, struct runtime_process *process, uint64_t sa
 	if (sample_ns < vm->refreshed_ns)
 		return;
 	vm->refreshed_ns = clock_ns(CLOCK_MONOTONIC);
-	vm->settled_compile_id = vm->highest_compile_id;
 	find_landmarks(vm);
 	read_epoch(vm, &vm->code_epoch);
 	read_epoch(vm, &vm->class_epoch);

@@ -34,7 +34,6 @@ struct vm {
 	bool is_gone; /* so what was read earlier has to do */
 
 	struct vm_epoch code_epoch, class_epoch;
-	int32_t highest_compile_id, settled_compile_id; /* seen so far, and before the sample was taken */
 	struct vm_heap heaps[VM_HEAPS_MAX];
 	size_t heap_count;
 	uint64_t call_stub_return, return_barrier, continuation_return;
