@@ -6,6 +6,9 @@
 
 #define FIRST_SLOT_COUNT 64
 #define KEY_ALIGNMENT 8
+#define KEY_OVERHEAD 32 /* its entry and its slots */
+
+static _Thread_local size_t allowance = SIZE_MAX;
 
 /* Differs for each process, so that no input can be prepared to collide. */
 static uint64_t seed;
@@ -75,7 +78,8 @@ int intern_add(struct intern *set, const void *key, size_t size)
 
 	size_t offset = set->keys.count, padded = roundup(size + 1, KEY_ALIGNMENT);
 
-	if (offset + padded > UINT32_MAX || vec_reserve(&set->keys, padded) < 0 ||
+	allowance -= MIN(allowance, padded + KEY_OVERHEAD);
+	if (!allowance || offset + padded > UINT32_MAX || vec_reserve(&set->keys, padded) < 0 ||
 	    vec_push(&set->entries, (struct intern_entry){ offset, size }) < 0)
 		return -ENOMEM;
 	memset(set->keys.items + offset + padded - KEY_ALIGNMENT, 0, KEY_ALIGNMENT);
@@ -94,6 +98,14 @@ int intern_find(const struct intern *set, const void *key, size_t size)
 	const struct intern_slot *slot = find_slot(set, XXH3_64bits_withSeed(key, size, seed), key, size);
 
 	return slot->id_plus_one ? (int)slot->id_plus_one - 1 : -ENOENT;
+}
+
+bool intern_limit_thread(size_t bytes)
+{
+	bool reached = !allowance;
+
+	allowance = bytes;
+	return reached;
 }
 
 void intern_free(struct intern *set)

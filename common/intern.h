@@ -30,6 +30,13 @@ int intern_reserve(struct intern *set, size_t extra);
 /* The key's number, or -ENOENT. */
 int intern_find(const struct intern *set, const void *key, size_t size);
 
+/*
+ * Every reader keeps what it decodes in such sets, so this one limit bounds them all: once new keys on this
+ * thread have taken about `bytes`, intern_add() fails. SIZE_MAX lifts it. Returns whether the last was
+ * reached.
+ */
+bool intern_limit_thread(size_t bytes);
+
 /* Leaves the set empty and usable. */
 void intern_free(struct intern *set);
 

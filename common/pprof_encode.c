@@ -171,7 +171,7 @@ static void encoder_free(struct encoder *encoder)
 	vec_free(&encoder->row);
 }
 
-int pprof_encode(const struct profile *profile, struct buffer *out)
+int pprof_encode_plain(const struct profile *profile, struct buffer *out)
 {
 	auto_release(encoder_free) struct encoder encoder = { profile };
 
@@ -181,5 +181,14 @@ int pprof_encode(const struct profile *profile, struct buffer *out)
 	    put_table(&encoder, &profile->functions, put_function) < 0 ||
 	    put_table(&encoder, &profile->strings, put_string) < 0)
 		return -ENOMEM;
-	return gzip_compress(encoder.packed.items, encoder.packed.count, out);
+	*out = encoder.packed;
+	encoder.packed = (struct buffer){};
+	return 0;
+}
+
+int pprof_encode(const struct profile *profile, struct buffer *out)
+{
+	auto_buffer struct buffer plain = {};
+
+	return pprof_encode_plain(profile, &plain) ?: gzip_compress(plain.items, plain.count, out);
 }

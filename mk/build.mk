@@ -3,7 +3,7 @@ CLANG ?= clang
 BPFTOOL ?= $(shell PATH=$$PATH:/usr/sbin command -v bpftool)
 
 COMMON_PACKAGES = jansson libprotobuf-c libdeflate
-WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl openssl sqlite3 libpcre2-8 libsodium nettle libmicrohttpd gnutls
+WITNESS_PACKAGES = $(COMMON_PACKAGES) libcurl openssl sqlite3 libpcre2-8 libsodium nettle libmicrohttpd gnutls libzstd
 PTOP_PACKAGES = $(COMMON_PACKAGES) libbpf libdw libelf libcap libseccomp liblzma libzstd
 WITNESS_LIBS = $(shell $(PKG_CONFIG) --libs $(WITNESS_PACKAGES)) -lwslay -lm
 PTOP_LIBS = $(shell $(PKG_CONFIG) --libs $(PTOP_PACKAGES)) -liberty -lm

@@ -5,10 +5,12 @@ import pytest
 
 from hub import CAPTURES
 from hub_support import Tenant, hub_fixture  # noqa: F401
+from profile_store import CPU, OTLP, PUSH, QUERIER
 from simulated_agent import REQUESTS, Agent, result_bundle
 
 CANARY = "canary"
 KINDS = ["bootstrap", "capture", "ingest", "read", "member", "admin", "agent"]
+QUERY = {"profileTypeID": CPU, "name": "service_name", "groupBy": ["service_name"], "spanSelector": ["1"]}
 OPEN_ROUTES = {"GET /healthz", "GET /metrics", "GET /api/agents/tunnel"}
 
 
@@ -38,6 +40,17 @@ PROBES = {
     f"POST {REQUESTS}": (lambda victim: ("", announcement(victim) | {"id": "own"}), 200),
     f"GET {REQUESTS}/{{request}}/baseline": (None, 404),
     f"POST {REQUESTS}/{{request}}/result": (lambda victim: ("", result_bundle(victim.running)), 404),
+    **{f"POST {prefix}{path}": probe for prefix in ("", "/pyroscope") for path, probe in {
+        "/ingest": (lambda victim: ("name=shop", b"main 1"), 200),
+        PUSH: (lambda victim: ("", {}), 200),
+        OTLP: (lambda victim: ("", {}), 200),
+        QUERIER + "{method}": (lambda victim: ("", QUERY | {"left": QUERY, "right": QUERY}), 200)}.items()},
+    f"POST /otlp{OTLP}": (lambda victim: ("", {}), 200),
+    "GET /otlp/v1/validate": (None, 200),
+    "GET /api/profiles/uploads": (None, 200),
+    "GET /api/profiles/uploads/{upload}": (None, 404),
+    "GET /api/settings/profiles": (None, 200),
+    "PUT /api/settings/profiles": (lambda victim: ("", {"retention_sec": 86400}), 200),
 }
 
 
@@ -51,7 +64,12 @@ def victim_fixture(hub):
         victim.ask(CANARY, f"{CANARY}-2")
         victim.running = victim.agent.take()
         victim.command("webhook", "set", f"{hub.url}/{CANARY}")
+        victim.call("POST", f"/ingest?name={CANARY}%7B{CANARY}=1,span_id=1%7D", f"{CANARY} 1".encode())
+        victim.command("profiles", "set", "--retention", "9d", "--service", CANARY)
         victim.names = {
+            "upload": [victim.call("GET", "/api/profiles/uploads").json["uploads"][0]["id"]],
+            "method": ["LabelNames", "LabelValues", "Series", "SelectSeries", "SelectHeatmap", "Diff",
+                       "SelectMergeStacktraces", "SelectMergeSpanProfile", "SelectMergeProfile"],
             "request": [*finished, victim.running["id"]], "axis": ["cpu"],
             "token": [f"{CANARY}-token", victim.listed("token", "list")[-1]["id"]],
             "agent": [victim.agent.instance, victim.listed("agent", "list")[0]["id"]]}
@@ -81,7 +99,8 @@ def paths(pattern, names):
 
 def possessions(victim):
     return [victim.call("GET", path).json for path in (
-        CAPTURES, "/api/whoami", "/api/settings/tokens", "/api/settings/audit", "/api/settings/webhook")]
+        CAPTURES, "/api/whoami", "/api/settings/tokens", "/api/settings/audit", "/api/settings/webhook",
+        "/api/settings/profiles")]
 
 
 def test_every_route_is_probed_or_known_to_be_open(hub):

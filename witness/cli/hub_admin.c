@@ -8,11 +8,14 @@
 #include "witness/diff/fields.h"
 #include "witness/hub/admission.h"
 #include "witness/hub/agents.h"
+#include "witness/hub/profiles/settings.h"
 #include "witness/hub/tenants.h"
 #include "witness/hub/webhooks.h"
+#include "witness/store/backup.h"
 
 #define AUDIT_ROWS 100
 #define AUDIT_ROWS_MAX 1000000
+#define DISK_MIB_MAX INT32_MAX
 #define COLUMNS(...) ((const struct column[]){ __VA_ARGS__, {} })
 
 struct admin {
@@ -201,6 +204,59 @@ static int remove_webhook(struct admin *admin)
 	return webhooks_remove(admin->db, admin->actor, &admin->error);
 }
 
+static int set_profiles(struct admin *admin)
+{
+	const struct hub_options *options = admin->options;
+	const char *retention = options->values[OPTION_RETENTION], *service = options->values[OPTION_SERVICE];
+	int64_t seconds = 0, series_max = 0, disk_mib = 0;
+	auto_sql struct sql sql = {};
+	int result = hub_options_number(options, OPTION_MAX_SERIES, INT32_MAX, &series_max)
+			     ?: hub_options_number(options, OPTION_MAX_DISK, DISK_MIB_MAX, &disk_mib);
+
+	/* Whoever types 30 means days, and would lose everything to seconds. */
+	if (result == 0 && retention && !retention[strspn(retention, "0123456789")])
+		return cli_bad_usage("--retention needs a unit, as in %sd", retention);
+	if (result == 0 && retention && !equals(retention, "default"))
+		result = hub_options_duration(options, OPTION_RETENTION, RETENTION_SEC_MAX, &seconds);
+	if (result == 0 && !retention && !series_max && !disk_mib)
+		return cli_bad_usage("say what to set");
+	if (result == 0 && service && (series_max || disk_mib))
+		return cli_bad_usage("--service goes only with --retention");
+	result = result ?: sql_open(&sql, options->data_dir, &admin->error);
+	if (result == 0 && retention)
+		result = profiles_set_retention(admin->db, &sql, admin->actor, service, seconds);
+	if (result == 0 && (series_max || disk_mib))
+		result = profiles_set_limits(admin->db, &sql, admin->actor, series_max, disk_mib);
+	return result;
+}
+
+static int show_profiles(struct admin *admin)
+{
+	auto_sql struct sql sql = {};
+	auto_json json_t *settings = NULL;
+	const char *service;
+	json_t *seconds;
+	int result = sql_open(&sql, admin->options->data_dir, &admin->error)
+			     ?: settings_describe(&sql, admin->actor.tenant, &settings);
+
+	if (result == 0 && admin->options->values[OPTION_JSON])
+		cli_print_json(settings);
+	if (result < 0 || admin->options->values[OPTION_JSON])
+		return result;
+	printf("series     %.0f of %.0f\ndisk       %.1f of %.0f MiB\nretention  %g days\n",
+	       number_at(settings, "series"), number_at(settings, "series_max"),
+	       number_at(settings, "bytes") / MIB, number_at(settings, "bytes_max") / MIB,
+	       number_at(settings, "retention_sec") / 86400);
+	json_object_foreach(json_object_get(settings, "service_retention_sec"), service, seconds)
+		printf("           %g days for %s\n", json_number_value(seconds) / 86400, service);
+	return 0;
+}
+
+static int back_up(struct admin *admin)
+{
+	return backup_databases(admin->options->data_dir, admin->operand, &admin->error);
+}
+
 static int list_audit(struct admin *admin)
 {
 	int64_t limit = AUDIT_ROWS;
@@ -236,6 +292,11 @@ static const struct command commands[] = {
 	{ "webhook", "set", "URL", SCOPE_TENANT, TAKES(TENANT), set_webhook },
 	{ "webhook", "show", NULL, SCOPE_TENANT, TAKES(TENANT) | TAKES(JSON), show_webhook },
 	{ "webhook", "remove", NULL, SCOPE_TENANT, TAKES(TENANT), remove_webhook },
+	{ "profiles", "set", NULL, SCOPE_TENANT,
+	  TAKES(TENANT) | TAKES(RETENTION) | TAKES(SERVICE) | TAKES(MAX_SERIES) | TAKES(MAX_DISK),
+	  set_profiles },
+	{ "profiles", "show", NULL, SCOPE_TENANT, TAKES(TENANT) | TAKES(JSON), show_profiles },
+	{ "backup", NULL, "DIR", SCOPE_HUB, 0, back_up },
 	{ "audit", NULL, NULL, SCOPE_TENANT, TAKES(TENANT) | TAKES(LIMIT) | TAKES(JSON), list_audit },
 	{ "routes", NULL, NULL, SCOPE_NOTHING, TAKES(JSON), list_routes },
 };

@@ -25,6 +25,10 @@ static const struct option long_options[OPTION_COUNT + 1] = {
 	WITH_VALUE(OPTION_RATE, "rate"),
 	WITH_VALUE(OPTION_EXPIRY, "request-expiry"),
 	WITH_VALUE(OPTION_STORAGE, "storage"),
+	WITH_VALUE(OPTION_RETENTION, "retention"),
+	WITH_VALUE(OPTION_SERVICE, "service"),
+	WITH_VALUE(OPTION_MAX_SERIES, "max-series"),
+	WITH_VALUE(OPTION_MAX_DISK, "max-disk"),
 	WITH_VALUE(OPTION_LIMIT, "limit"),
 	FLAG(OPTION_JSON, "json"),
 };

@@ -11,6 +11,7 @@ struct span {
 };
 
 struct parser {
+	bool counted;
 	struct profile *profile;
 	struct intern names;	    /* as the file spells them */
 	vec_of(uint32_t) locations; /* by name */
@@ -105,6 +106,8 @@ static int parse_line(struct parser *parser, struct span line, struct error *err
 		return 0;
 	if (memchr(text.start, '\0', span_length(text)))
 		return error_set(error, -EBADMSG, "holds a NUL byte, so this is not folded text in UTF-8");
+	if (!parser->counted)
+		return add_stack(parser, text, 1) < 0 ? profile_explain(-ENOMEM, error) : 0;
 	while (word.start > text.start && !is_blank(word.start[-1]))
 		word.start--;
 
@@ -131,9 +134,9 @@ static void parser_free(struct parser *parser)
 	vec_free(&parser->stack);
 }
 
-static int decode_utf8(const char *text, size_t size, struct profile **ret, struct error *error)
+static int decode_utf8(const char *text, size_t size, bool counted, struct profile **ret, struct error *error)
 {
-	auto_release(parser_free) struct parser parser = {};
+	auto_release(parser_free) struct parser parser = { counted };
 	char line_end = memchr(text, '\n', size) ? '\n' : '\r';
 
 	if (profile_new(&parser.profile) < 0 || profile_add_type(parser.profile, "samples", "count") < 0)
@@ -153,7 +156,8 @@ static int decode_utf8(const char *text, size_t size, struct profile **ret, stru
 	return 0;
 }
 
-static int decode_utf16(const void *bytes, size_t size, struct profile **ret, struct error *error)
+static int decode_utf16(const void *bytes, size_t size, bool counted, struct profile **ret,
+			struct error *error)
 {
 	size_t room = size / 2 * 3;
 	auto_free char *text = malloc(room);
@@ -166,7 +170,7 @@ static int decode_utf16(const void *bytes, size_t size, struct profile **ret, st
 	iconv_close(converter);
 	if (size)
 		return error_set(error, -EBADMSG, "the UTF-16 text is cut short or corrupt");
-	return decode_utf8(text, out - text, ret, error);
+	return decode_utf8(text, out - text, counted, ret, error);
 }
 
 bool folded_is_utf16(const void *bytes, size_t size)
@@ -174,8 +178,18 @@ bool folded_is_utf16(const void *bytes, size_t size)
 	return size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
 }
 
+static int decode(const void *bytes, size_t size, bool counted, struct profile **ret, struct error *error)
+{
+	return folded_is_utf16(bytes, size) ? decode_utf16(bytes, size, counted, ret, error)
+					    : decode_utf8(bytes, size, counted, ret, error);
+}
+
 int folded_decode(const void *bytes, size_t size, struct profile **ret, struct error *error)
 {
-	return folded_is_utf16(bytes, size) ? decode_utf16(bytes, size, ret, error)
-					    : decode_utf8(bytes, size, ret, error);
+	return decode(bytes, size, true, ret, error);
+}
+
+int folded_decode_lines(const void *bytes, size_t size, struct profile **ret, struct error *error)
+{
+	return decode(bytes, size, false, ret, error);
 }

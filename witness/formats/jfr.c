@@ -7,46 +7,35 @@
 #define DEFAULT_WALL_INTERVAL_NS (50 * NS_PER_MS)
 #define EXECUTION_SAMPLE "jdk.ExecutionSample"
 
-enum series {
-	CPU,
-	WALL,
-	LOCK,
-	PARK,
-	ALLOC_EVERY_TLAB,
-	ALLOC_THROTTLED,
-	INUSE,
-	MALLOC,
-	SERIES_COUNT
-};
-
 static const struct {
 	const char *axis, *count_type, *amount_type, *amount_unit;
-} series_names[SERIES_COUNT] = {
-	[CPU] = { "cpu", "samples", "cpu", "nanoseconds" },
-	[WALL] = { "wall", "samples", "wall", "nanoseconds" },
-	[LOCK] = { "lock", "contentions", "delay", "nanoseconds" },
-	[PARK] = { "park", "parks", "parked", "nanoseconds" },
-	[ALLOC_EVERY_TLAB] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
-	[ALLOC_THROTTLED] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
-	[INUSE] = { "inuse", "inuse_samples", "inuse_sampled_space", "bytes" },
-	[MALLOC] = { "malloc", "malloc_samples", "malloc_space", "bytes" },
+} series_names[JFR_SERIES_COUNT] = {
+	[JFR_CPU] = { "cpu", "samples", "cpu", "nanoseconds" },
+	[JFR_WALL] = { "wall", "samples", "wall", "nanoseconds" },
+	[JFR_LOCK] = { "lock", "contentions", "delay", "nanoseconds" },
+	[JFR_PARK] = { "park", "parks", "parked", "nanoseconds" },
+	[JFR_ALLOC_EVERY_TLAB] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
+	[JFR_ALLOC_OUTSIDE_TLAB] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
+	[JFR_ALLOC_THROTTLED] = { "alloc", "alloc_samples", "alloc_space", "bytes" },
+	[JFR_INUSE] = { "inuse", "inuse_samples", "inuse_sampled_space", "bytes" },
+	[JFR_MALLOC] = { "malloc", "malloc_samples", "malloc_space", "bytes" },
 };
 
 static const struct event_kind {
 	const char *name;
-	enum series series;
+	enum jfr_series series;
 	enum jfr_name amount;
 } event_kinds[] = {
-	{ EXECUTION_SAMPLE, CPU },
-	{ "profiler.WallClockSample", WALL },
-	{ "profiler.WallClockSleeping", WALL },
-	{ "jdk.JavaMonitorEnter", LOCK, JFR_DURATION },
-	{ "jdk.ThreadPark", PARK, JFR_DURATION },
-	{ "jdk.ObjectAllocationInNewTLAB", ALLOC_EVERY_TLAB, JFR_TLAB_SIZE },
-	{ "jdk.ObjectAllocationOutsideTLAB", ALLOC_EVERY_TLAB, JFR_ALLOCATION_SIZE },
-	{ "jdk.ObjectAllocationSample", ALLOC_THROTTLED, JFR_WEIGHT },
-	{ "profiler.LiveObject", INUSE, JFR_ALLOCATION_SIZE },
-	{ "profiler.Malloc", MALLOC, JFR_SIZE },
+	{ EXECUTION_SAMPLE, JFR_CPU },
+	{ "profiler.WallClockSample", JFR_WALL },
+	{ "profiler.WallClockSleeping", JFR_WALL },
+	{ "jdk.JavaMonitorEnter", JFR_LOCK, JFR_DURATION },
+	{ "jdk.ThreadPark", JFR_PARK, JFR_DURATION },
+	{ "jdk.ObjectAllocationInNewTLAB", JFR_ALLOC_EVERY_TLAB, JFR_TLAB_SIZE },
+	{ "jdk.ObjectAllocationOutsideTLAB", JFR_ALLOC_OUTSIDE_TLAB, JFR_ALLOCATION_SIZE },
+	{ "jdk.ObjectAllocationSample", JFR_ALLOC_THROTTLED, JFR_WEIGHT },
+	{ "profiler.LiveObject", JFR_INUSE, JFR_ALLOCATION_SIZE },
+	{ "profiler.Malloc", JFR_MALLOC, JFR_SIZE },
 };
 
 /* Later chunks need not repeat these. */
@@ -58,9 +47,10 @@ struct settings {
 };
 
 struct recording {
+	struct jfr_options options;
 	struct settings settings;
-	struct profile *profiles[SERIES_COUNT];
-	struct jfr_stacks stacks[SERIES_COUNT];
+	struct profile *profiles[JFR_SERIES_COUNT];
+	struct jfr_stacks stacks[JFR_SERIES_COUNT];
 	json_int_t event_counts[ARRAY_SIZE(event_kinds)];
 	uint64_t start_ns, duration_ns;
 	struct buffer name, value;
@@ -126,25 +116,30 @@ static void read_settings(struct recording *recording, struct jfr_chunk *chunk)
 }
 
 /* The time that one sample stands for, or 0 when that is not known. */
-static int64_t interval_ns(const struct settings *settings, enum series series)
+static int64_t interval_ns(const struct recording *recording, enum jfr_series series)
 {
-	if (series == WALL || (series == CPU && settings->wall_mode))
+	const struct settings *settings = &recording->settings;
+	int64_t given_ns = recording->options.interval_ns ?: settings->interval_ns;
+
+	if (series == JFR_WALL || (series == JFR_CPU && settings->wall_mode))
 		return settings->wall_interval_ns ?:
-			       (settings->wall_mode ? settings->interval_ns : 0) ?: (int64_t)DEFAULT_WALL_INTERVAL_NS;
-	if (series != CPU || settings->counts_events)
+			       (settings->wall_mode ? given_ns : 0) ?: (int64_t)DEFAULT_WALL_INTERVAL_NS;
+	if (series != JFR_CPU || settings->counts_events)
 		return 0;
-	return settings->interval_ns ?: settings->by_async_profiler ? (int64_t)DEFAULT_CPU_INTERVAL_NS : 0;
+	return given_ns
+		       ?: settings->by_async_profiler ? (int64_t)DEFAULT_CPU_INTERVAL_NS
+						      : recording->options.fallback_interval_ns;
 }
 
-static int start_series(struct recording *recording, enum series series)
+static int start_series(struct recording *recording, enum jfr_series series)
 {
 	auto_profile struct profile *profile = NULL;
-	int64_t period = interval_ns(&recording->settings, series);
+	int64_t period = interval_ns(recording, series);
 
 	if (profile_new(&profile) < 0 ||
 	    profile_add_type(profile, series_names[series].count_type, "count") < 0)
 		return -ENOMEM;
-	if ((series != CPU || period) &&
+	if ((series != JFR_CPU || period) &&
 	    profile_add_type(profile, series_names[series].amount_type, series_names[series].amount_unit) < 0)
 		return -ENOMEM;
 	if (period) {
@@ -157,7 +152,7 @@ static int start_series(struct recording *recording, enum series series)
 	return 0;
 }
 
-static int add_to_series(struct recording *recording, struct jfr_chunk *chunk, enum series series,
+static int add_to_series(struct recording *recording, struct jfr_chunk *chunk, enum jfr_series series,
 			 const struct event_kind *kind, const struct jfr_object *event)
 {
 	/* One event may stand for several samples of a thread that did not move. */
@@ -169,25 +164,33 @@ static int add_to_series(struct recording *recording, struct jfr_chunk *chunk, e
 	if (kind->amount == JFR_DURATION)
 		amount = amount * NS_PER_SEC / chunk->ticks_per_sec;
 	else if (kind->amount == JFR_OTHER)
-		amount = (__int128)count * interval_ns(&recording->settings, series);
+		amount = (__int128)count * interval_ns(recording, series);
 	if (amount > INT64_MAX)
 		return -EOVERFLOW;
-	return jfr_stacks_add_sample(&recording->stacks[series], chunk, event->values[JFR_STACK_TRACE],
-				     recording->profiles[series], (const int64_t[]){ count, amount });
+
+	struct profile *profile = recording->profiles[series];
+	int sample = jfr_stacks_find_sample(&recording->stacks[series], chunk, event->values[JFR_STACK_TRACE],
+					    profile);
+
+	if (sample >= 0 && recording->options.labels)
+		sample = jfr_labels_apply(recording->options.labels, chunk, event, profile, sample);
+	return sample < 0 ? sample : profile_add_values(profile, sample, (const int64_t[]){ count, amount });
 }
 
 static int add_event(struct recording *recording, struct jfr_chunk *chunk, const struct event_kind *kind,
 		     const struct jfr_object *event)
 {
 	recording->event_counts[kind - event_kinds]++;
-	if (kind->series != CPU)
+	if (kind->series == JFR_ALLOC_OUTSIDE_TLAB && !recording->options.outside_tlab_apart)
+		return add_to_series(recording, chunk, JFR_ALLOC_EVERY_TLAB, kind, event);
+	if (kind->series != JFR_CPU)
 		return add_to_series(recording, chunk, kind->series, kind, event);
 
 	bool asleep = equals(jfr_text(chunk, event->values[JFR_STATE], &recording->name), "STATE_SLEEPING");
-	int result = asleep ? 0 : add_to_series(recording, chunk, CPU, kind, event);
+	int result = asleep ? 0 : add_to_series(recording, chunk, JFR_CPU, kind, event);
 
 	if (result == 0 && (asleep || recording->settings.wall_mode))
-		result = add_to_series(recording, chunk, WALL, kind, event);
+		result = add_to_series(recording, chunk, JFR_WALL, kind, event);
 	return result;
 }
 
@@ -227,7 +230,7 @@ static int read_chunk(struct recording *recording, struct reader *file, size_t n
 		read_settings(recording, &chunk);
 		result = read_events(recording, &chunk);
 	}
-	for (size_t series = 0; series < SERIES_COUNT; series++)
+	for (size_t series = 0; series < JFR_SERIES_COUNT; series++)
 		jfr_stacks_free(&recording->stacks[series]);
 	recording->start_ns = recording->start_ns ?: chunk.start_ns;
 	recording->duration_ns += chunk.duration_ns;
@@ -238,15 +241,13 @@ static int read_chunk(struct recording *recording, struct reader *file, size_t n
 
 static int add_axes(struct recording *recording, struct capture *capture, struct error *error)
 {
-	for (size_t series = 0; series < SERIES_COUNT; series++) {
+	for (size_t series = 0; series < JFR_SERIES_COUNT; series++) {
 		/* Both kinds of allocation event describe the same bytes, so the finer one stands alone. */
 		if (!recording->profiles[series] || capture_find_axis(capture, series_names[series].axis))
 			continue;
 
 		struct profile *profile = take_pointer(recording->profiles[series]);
 
-		profile->time_ns = MAX((int64_t)recording->start_ns, 0);
-		profile->duration_ns = MAX((int64_t)recording->duration_ns, 0);
 		if (capture_add_profile(capture, series_names[series].axis, profile) < 0)
 			return profile_explain(-ENOMEM, error);
 	}
@@ -270,19 +271,42 @@ static int add_event_counts(const struct recording *recording, json_t *meta, str
 
 static void recording_free(struct recording *recording)
 {
-	for (size_t series = 0; series < SERIES_COUNT; series++)
+	for (size_t series = 0; series < JFR_SERIES_COUNT; series++)
 		profile_free(recording->profiles[series]);
 	vec_free(&recording->name);
 	vec_free(&recording->value);
 }
 
-int jfr_decode(const void *bytes, size_t size, struct capture *capture, struct error *error)
+static int read_recording(struct recording *recording, struct reader file, struct error *error)
 {
-	auto_release(recording_free) struct recording recording = {};
-	struct reader file = reader_over(bytes, size);
 	int result = 0;
 
 	for (size_t number = 1; result == 0 && reader_left(&file); number++)
-		result = read_chunk(&recording, &file, number, error);
+		result = read_chunk(recording, &file, number, error);
+	for (size_t series = 0; series < JFR_SERIES_COUNT; series++) {
+		if (!recording->profiles[series])
+			continue;
+		recording->profiles[series]->time_ns = MAX((int64_t)recording->start_ns, 0);
+		recording->profiles[series]->duration_ns = MAX((int64_t)recording->duration_ns, 0);
+	}
+	return result;
+}
+
+int jfr_decode(const void *bytes, size_t size, struct capture *capture, struct error *error)
+{
+	auto_release(recording_free) struct recording recording = {};
+	int result = read_recording(&recording, reader_over(bytes, size), error);
+
 	return result ?: add_axes(&recording, capture, error) ?: add_event_counts(&recording, capture->meta, error);
+}
+
+int jfr_decode_series(const void *bytes, size_t size, const struct jfr_options *options,
+		      struct profile *ret[JFR_SERIES_COUNT], struct error *error)
+{
+	auto_release(recording_free) struct recording recording = { *options };
+	int result = read_recording(&recording, reader_over(bytes, size), error);
+
+	for (size_t series = 0; result == 0 && series < JFR_SERIES_COUNT; series++)
+		ret[series] = take_pointer(recording.profiles[series]);
+	return result;
 }

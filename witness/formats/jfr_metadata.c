@@ -9,6 +9,7 @@
 static const char *const field_names[JFR_NAME_COUNT] = {
 	[JFR_OTHER] = "",
 	[JFR_ALLOCATION_SIZE] = "allocationSize",
+	[JFR_CONTEXT_ID] = "contextId",
 	[JFR_DURATION] = "duration",
 	[JFR_FRAMES] = "frames",
 	[JFR_ID] = "id",
@@ -18,6 +19,8 @@ static const char *const field_names[JFR_NAME_COUNT] = {
 	[JFR_SAMPLES] = "samples",
 	[JFR_SAMPLES_COUNT] = "samplesCount",
 	[JFR_SIZE] = "size",
+	[JFR_SPAN_ID] = "spanId",
+	[JFR_SPAN_NAME] = "spanName",
 	[JFR_STACK_TRACE] = "stackTrace",
 	[JFR_STATE] = "state",
 	[JFR_STRING] = "string",

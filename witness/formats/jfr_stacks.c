@@ -83,8 +83,8 @@ static int convert_stack(struct jfr_stacks *stacks, struct jfr_chunk *chunk, str
 	return sample < 0 ? sample : vec_push(&stacks->samples, sample);
 }
 
-int jfr_stacks_add_sample(struct jfr_stacks *stacks, struct jfr_chunk *chunk, struct jfr_value trace,
-			  struct profile *profile, const int64_t *values)
+int jfr_stacks_find_sample(struct jfr_stacks *stacks, struct jfr_chunk *chunk, struct jfr_value trace,
+			   struct profile *profile)
 {
 	const uint8_t *place = jfr_locate(chunk, trace);
 	int id = intern_add(&stacks->stack_places, &place, sizeof(place));
@@ -92,7 +92,7 @@ int jfr_stacks_add_sample(struct jfr_stacks *stacks, struct jfr_chunk *chunk, st
 	if (id < 0 ||
 	    ((size_t)id == stacks->samples.count && convert_stack(stacks, chunk, trace, profile) < 0))
 		return -ENOMEM;
-	return profile_add_values(profile, stacks->samples.items[id], values);
+	return stacks->samples.items[id];
 }
 
 void jfr_stacks_free(struct jfr_stacks *stacks)

@@ -17,9 +17,9 @@ struct jfr_stacks {
 	struct buffer class_name, method_name;
 };
 
-/* Adds a sample with that stack trace. Fails as profile_add_sample() does, or by a fault in the chunk. */
-int jfr_stacks_add_sample(struct jfr_stacks *stacks, struct jfr_chunk *chunk, struct jfr_value trace,
-			  struct profile *profile, const int64_t *values);
+/* The id of the sample with that stack trace, which is added if need be. Check the chunk for a fault. */
+int jfr_stacks_find_sample(struct jfr_stacks *stacks, struct jfr_chunk *chunk, struct jfr_value trace,
+			   struct profile *profile);
 
 /* Leaves it empty and usable. */
 void jfr_stacks_free(struct jfr_stacks *stacks);

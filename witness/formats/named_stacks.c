@@ -31,19 +31,24 @@ static int add_name(struct named_stacks *stacks, const char *name)
 	return intern_add(&stacks->names, renamed, stacks->rename(renamed, sizeof(renamed), name));
 }
 
-/* A location with no function goes by its file's name in brackets, as in `go tool pprof`. */
+const char *named_stacks_name_of_file(const char *path, char scratch[PROFILE_STRING_MAX + 1])
+{
+	const char *file = basename(path);
+
+	if (!*file || *file == '[')
+		return file;
+	snprintf(scratch, PROFILE_STRING_MAX + 1, "[%.*s]", PROFILE_STRING_MAX - 2, file);
+	return scratch;
+}
+
 static int add_mapping_name(struct named_stacks *stacks, const struct profile *profile, uint32_t mapping)
 {
 	const char *path = mapping == PROFILE_NO_MAPPING
 				   ? ""
 				   : profile_string(profile, profile_mapping(profile, mapping)->file);
-	const char *file = basename(path);
-	char name[PROFILE_STRING_MAX + sizeof("[]")];
+	char scratch[PROFILE_STRING_MAX + 1];
 
-	if (!*file || *file == '[')
-		return add_name(stacks, file);
-	snprintf(name, sizeof(name), "[%s]", file);
-	return add_name(stacks, name);
+	return add_name(stacks, named_stacks_name_of_file(path, scratch));
 }
 
 static int name_location(struct named_stacks *stacks, const struct profile *profile,

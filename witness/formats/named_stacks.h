@@ -21,6 +21,9 @@ int named_stacks_add(struct named_stacks *stacks, const struct profile *profile,
 
 void named_stacks_free(struct named_stacks *stacks);
 
+/* A location with no function goes by its file's name in brackets, as in `go tool pprof`. */
+const char *named_stacks_name_of_file(const char *path, char scratch[PROFILE_STRING_MAX + 1]);
+
 static inline const uint32_t *named_stacks_row(const struct named_stacks *stacks, size_t row,
 					       size_t *ret_depth)
 {

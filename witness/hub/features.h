@@ -9,3 +9,4 @@ extern const struct feature settings_api_feature;
 extern const struct feature agent_api_feature;
 extern const struct feature fleet_feature;
 extern const struct feature courier_feature;
+extern const struct feature profiles_feature; /* in profiles/feature.c */

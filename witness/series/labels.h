@@ -27,6 +27,8 @@ bool label_spell(const char *name, char ret[LABEL_NAME_MAX + 1]);
 
 /* Replaces a label of that name; an empty value removes it. -EINVAL past a limit. */
 int labels_set(struct labels *labels, const char *name, const char *value, struct error *error);
+/* The same for a label that comes from a set, and so needs no checks. */
+int labels_put(struct labels *labels, struct label label);
 int labels_copy(struct labels *to, const struct labels *from);
 void labels_free(struct labels *labels);
 #define auto_labels auto_release(labels_free)

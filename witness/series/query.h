@@ -25,7 +25,7 @@ struct series_query {
 	const char *tenant;
 	/* Ids as in types.h. A merge has a column for each; the other calls look at the first alone. */
 	const char *types[PROFILE_TYPES_MAX];
-	struct texts selectors; /* any one must match */
+	struct texts selectors;	  /* any one must match */
 	int64_t start_ms, end_ms; /* both included; an upload counts at its own time */
 	struct texts upload_ids, trace_ids, span_ids;
 
@@ -86,8 +86,6 @@ struct series_walk {
 	void *context;
 
 	struct intern lines; /* packed labels, numbered as they appear; the caller frees them */
-	/* For the datum in hand: the labels of its first series, and its upload's types, one id a line. */
-	const char *labels, *types;
 };
 
 /* In no order of time. */
