@@ -85,11 +85,12 @@ int json_text_whole(const json_t *object, const char *key, uint32_t lowest, uint
 		    struct error *error)
 {
 	const json_t *given = json_object_get(object, key);
-	json_int_t number = json_integer_value(given);
+	double number = json_number_value(given);
 
-	if (given && (!json_is_integer(given) || number < lowest || number > highest))
-		return error_set(error, -EINVAL, "\"%s\" must be a whole number from %u to %u", key, lowest,
-				 highest);
+	if (given &&
+	    (!json_is_number(given) || number < lowest || number > highest || number != (uint32_t)number))
+		return error_set(error, -EINVAL, "\"%s\" must be a whole number from %u to %u%s", key, lowest,
+				 highest, json_is_string(given) ? ", without quotes" : "");
 	*value = given ? number : *value;
 	return 0;
 }

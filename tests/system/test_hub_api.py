@@ -31,7 +31,7 @@ def test_every_field_is_taken_at_its_bounds_and_in_both_spellings(tenant):
     for given, stored in [
         ({"duration_sec": 5, "warmup_sec": 0}, {"duration_sec": 5, "warmup_sec": 0}),
         ({"durationSec": 300, "warmupSec": 60}, {"duration_sec": 300, "warmup_sec": 60}),
-        ({"durationSec": 30, "duration_sec": 30}, {"duration_sec": 30}),
+        ({"durationSec": 30.0, "duration_sec": 30}, {"duration_sec": 30}),
         ({"env": "", "kind": "replicate"}, {"env": "", "kind": "replicate"}),
         ({"env": None, "kind": None, "warmup_sec": None}, {"env": "", "kind": "head", "warmup_sec": 5}),
         ({"env": "é" * 127 + "'"}, {"env": "é" * 127 + "'"}),
@@ -52,7 +52,7 @@ def test_an_invalid_body_is_400_and_the_message_names_the_field(tenant):
         ({"duration_sec": 4}, f'"duration_sec" {DURATION}'),
         ({"durationSec": 301}, f'"durationSec" {DURATION}'),
         ({"duration_sec": 5.5}, f'"duration_sec" {DURATION}'),
-        ({"duration_sec": "60"}, f'"duration_sec" {DURATION}'),
+        ({"duration_sec": "60"}, f'"duration_sec" {DURATION}, without quotes'),
         ({"warmup_sec": -1}, f'"warmup_sec" {WARMUP}'),
         ({"warmupSec": 61}, f'"warmupSec" {WARMUP}'),
         ({"warmupSec": False}, f'"warmupSec" {WARMUP}'),

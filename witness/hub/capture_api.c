@@ -36,11 +36,13 @@ static int read_label(const json_t *body, const char *name, bool is_required, ch
 static int read_seconds(const json_t *body, const char *name, const char *alias, uint32_t lowest,
 			uint32_t highest, uint32_t *seconds, struct error *error)
 {
-	const json_t *first = json_object_get(body, name), *second = json_object_get(body, alias);
+	int result = json_text_whole(body, name, lowest, highest, seconds, error);
+	uint32_t first = *seconds;
 
-	if (first && second && !json_equal(first, second))
+	result = result ?: json_text_whole(body, alias, lowest, highest, seconds, error);
+	if (json_object_get(body, name) && *seconds != first)
 		return error_set(error, -EINVAL, "\"%s\" and \"%s\" differ; give one of them", name, alias);
-	return json_text_whole(body, first ? name : alias, lowest, highest, seconds, error);
+	return result;
 }
 
 static int read_order(const struct call *call, struct tunnel_order *order, struct error *error)

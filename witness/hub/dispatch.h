@@ -23,7 +23,7 @@ int dispatch_refresh(struct dispatch *dispatch, struct error *error);
 /* Sends a slice of offers for each request. Returns true when there are more to send. */
 bool dispatch_offer(struct dispatch *dispatch, const struct links *links);
 
-int dispatch_take_answer(struct dispatch *dispatch, struct link *link, const struct tunnel_message *answer,
+int dispatch_take_answer(struct dispatch *dispatch, struct link *link, const struct tunnel_message *message,
 			 struct error *error);
 
 /* The agent has come or gone, so whatever it had not settled is open again. */

@@ -22,7 +22,7 @@ struct call;
 struct route {
 	const char *method;
 	const char *path; /* a segment such as {id} matches any one segment */
-	unsigned int allowed;
+	uint64_t allowed;
 	/*
 	 * Replies and returns 0, or fails, and the errno chooses the status that carries the message:
 	 *   400 EINVAL, EBADMSG, ERANGE, EPROTONOSUPPORT    401 EKEYREJECTED    403 EPERM    404 ENOENT
