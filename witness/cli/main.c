@@ -9,13 +9,23 @@ extern const struct subcommand diff_subcommand;
 extern const struct subcommand history_subcommand;
 extern const struct subcommand query_subcommand;
 extern const struct subcommand doctor_subcommand;
+extern const struct subcommand push_subcommand;
 extern const struct subcommand request_subcommand;
 extern const struct subcommand hub_subcommand;
 extern const struct subcommand agent_subcommand;
 
 static const struct subcommand *const subcommands[] = {
-	&capture_subcommand, &report_subcommand, &diff_subcommand,    &history_subcommand, &query_subcommand,
-	&doctor_subcommand,  &agent_subcommand,	 &request_subcommand, &hub_subcommand,	   NULL,
+	&capture_subcommand,
+	&report_subcommand,
+	&diff_subcommand,
+	&history_subcommand,
+	&query_subcommand,
+	&doctor_subcommand,
+	&agent_subcommand,
+	&request_subcommand,
+	&hub_subcommand,
+	&push_subcommand,
+	NULL,
 };
 
 static void print_overview(FILE *out)

@@ -115,8 +115,9 @@ int samples_copy(struct profile *to, const struct profile *from, const struct co
 		calloc(intern_count(&from->label_sets), sizeof(int))
 	};
 	int result = copier.locations && copier.label_sets ? 0 : -ENOMEM;
+	size_t end = how->end_sample ?: profile_sample_count(from);
 
-	for (size_t id = 0; result >= 0 && id < profile_sample_count(from); id++) {
+	for (size_t id = how->first_sample; result >= 0 && id < end; id++) {
 		int64_t values[PROFILE_TYPES_MAX];
 		bool has_any = false;
 
