@@ -210,6 +210,23 @@ void allowlist_free(struct allowlist *list)
 	free(list);
 }
 
+static bool are_equal(struct allowlist_entry a, struct allowlist_entry b)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(text_keys); i++)
+		if (!equals(*text_member(&a, &text_keys[i]) ?: "", *text_member(&b, &text_keys[i]) ?: ""))
+			return false;
+	return a.has_uid == b.has_uid && a.uid == b.uid && a.hz == b.hz && a.axes == b.axes &&
+	       a.captures_on_deploy == b.captures_on_deploy;
+}
+
+bool allowlist_has(const struct allowlist *list, const struct allowlist_entry *entry)
+{
+	vec_for_each(listed, &list->entries)
+		if (equals(listed->workload, entry->workload) && are_equal(*listed, *entry))
+			return true;
+	return false;
+}
+
 int allowlist_require(const struct allowlist *list, const char *workload, const char *path,
 		      struct error *error)
 {

@@ -41,6 +41,9 @@ int allowlist_read(int fd, const char *path, struct allowlist **ret, struct erro
 void allowlist_free(struct allowlist *list);
 DEFINE_RELEASE(struct allowlist *, allowlist_free)
 
+/* Whether the list has an entry that is the same in every key. */
+bool allowlist_has(const struct allowlist *list, const struct allowlist_entry *entry);
+
 /* Returns -EACCES, with the one message for an unlisted name, unless an entry has that name. */
 int allowlist_require(const struct allowlist *list, const char *workload, const char *path,
 		      struct error *error);

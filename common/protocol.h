@@ -50,7 +50,7 @@ enum frame_type {
 	FRAME_WATCH,
 	FRAME_WATCHING, /* the probes work, so whatever goes wrong later may be some target's doing */
 	FRAME_REPLICA,
-	FRAME_WORN, /* ptop holds what it no longer needs, and should be replaced */
+	FRAME_WORN, /* ptop holds what it no longer needs, or an outdated list, and should be replaced */
 	FRAME_TYPE_COUNT,
 };
 

@@ -218,21 +218,31 @@ static int enlist_forks(struct follower *follower)
 	return count;
 }
 
-/* Undoes an enlisting. The forks of a new replica go too, so that they can be found on their own. */
-static int dismiss(struct follower *follower, const struct target *target, uint32_t replica, bool is_new)
+/* Undoes an enlisting, and the forks that came of it: they are the replica's members that are not counted. */
+static int dismiss(struct follower *follower, uint32_t replica)
 {
+	struct member entry;
+
+	for (bool has_changed = true; has_changed;) {
+		has_changed = false;
+		probes_for_each_member(pid, follower->probes)
+			if (probes_find_member(follower->probes, pid, &entry) && !entry.counted &&
+			    entry.lineage.replica == replica) {
+				probes_remove_member(follower->probes, pid);
+				has_changed = true;
+			}
+	}
+
 	int result = catch_up_now(follower);
 
 	for (size_t id = 0; result == 0 && id < follower->processes.count; id++) {
 		struct followed *member = &follower->processes.items[id];
-		pid_t pid = pid_at(follower, id);
 
 		if (!member->is_member || member->replica != replica ||
-		    !(is_new || pid == target->first.summary.pid))
+		    probes_is_member(follower->probes, pid_at(follower, id)))
 			continue;
-		probes_remove_member(follower->probes, pid);
 		leave(follower, member);
-		result = tell_cleared(follower, pid, 0);
+		result = tell_cleared(follower, pid_at(follower, id), 0);
 	}
 	return result;
 }
@@ -241,9 +251,8 @@ int follower_enlist(struct follower *follower, const struct target *target, uint
 {
 	const struct stat *program = &target->first.executable_stat;
 	struct lineage lineage = { replica, target->exec_policy, program->st_ino, program->st_size };
-	bool is_new = replica == follower->families.count;
 
-	if (is_new && vec_push(&follower->families, (struct family){}) < 0)
+	if (replica == follower->families.count && vec_push(&follower->families, (struct family){}) < 0)
 		return out_of_memory(follower);
 	vec_for_each(process, &target->processes)
 		if (enlist(follower, process, &lineage) < 0)
@@ -251,7 +260,7 @@ int follower_enlist(struct follower *follower, const struct target *target, uint
 
 	int result = target_recheck(target, follower->error);
 
-	return result < 0 && dismiss(follower, target, replica, is_new) < 0 ? -EIO : result;
+	return result < 0 && dismiss(follower, replica) < 0 ? -EIO : result;
 }
 
 int follower_settle(struct follower *follower)

@@ -43,9 +43,33 @@ static bool is_asked_for(const struct watch_request *request, const struct allow
 	       watch_request_has(request, entry->workload);
 }
 
+bool replicas_are_revoked(const struct replicas *replicas)
+{
+	auto_release(allowlist_freep) struct allowlist *now = NULL;
+	int result = policy_load(replicas->request->capture.allowlist_path, &now, &(struct error){});
+
+	/* A slip in editing revokes nothing. */
+	if (result < 0)
+		return result != -EINVAL;
+	vec_for_each(entry, &replicas->watched.entries)
+		if (is_asked_for(replicas->request, entry) && !allowlist_has(now, entry))
+			return true;
+	return false;
+}
+
 static int note(struct replicas *replicas, const struct error *text)
 {
 	return replicas->notes++ < NOTES_MAX ? session_tell_witness(replicas->session, FRAME_NOTE, text) : 0;
+}
+
+int replicas_check_pins(struct replicas *replicas)
+{
+	struct error problem;
+
+	vec_for_each(entry, &replicas->watched.entries)
+		if (entry->namespace && is_asked_for(replicas->request, entry))
+			return match_check_pod_logs(&problem) < 0 ? note(replicas, &problem) : 0;
+	return 0;
 }
 
 /* One that a replica started for the same entry and program is part of it. */

@@ -36,6 +36,12 @@ struct replicas {
 int replicas_start(struct replicas *replicas, struct session *session, const struct watch_request *request);
 void replicas_free(struct replicas *replicas);
 
+/* Whether the list on disk has since lost or changed an entry that is being watched, or is gone. */
+bool replicas_are_revoked(const struct replicas *replicas);
+
+/* Tells witness if an entry can match nothing, because its namespace cannot be verified. */
+int replicas_check_pins(struct replicas *replicas);
+
 /* Enlists what is new, if a look is due. The first call searches every process. */
 int replicas_update(struct replicas *replicas);
 

@@ -16,12 +16,16 @@
 #define GROWTH_BYTES_MIN (8 * MIB)
 #define GROWTH_FILES_MIN 256
 
+/* The time that witness has to replace a ptop whose list is out of date. */
+#define REVOCATION_GRACE_NS (3 * NS_PER_SEC)
+
 struct watch {
 	struct session session;
 	struct replicas replicas;
 	struct window_report window;
 	uint64_t count;
 	uint64_t settled_bytes, settled_files;
+	uint64_t revoked_ns;
 };
 
 static void watch_free(struct watch *watch)
@@ -57,6 +61,19 @@ static bool is_worn(struct watch *watch)
 		has_outgrown(files, watch->settled_files, GROWTH_FILES_MIN));
 }
 
+static int ask_for_renewal(struct watch *watch)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (!watch->revoked_ns && replicas_are_revoked(&watch->replicas))
+		watch->revoked_ns = now_ns;
+	if (watch->revoked_ns && now_ns - watch->revoked_ns > REVOCATION_GRACE_NS)
+		return error_set(watch->session.error, -EACCES,
+				 "the allowlist has changed since ptop read it");
+	return is_worn(watch) || watch->revoked_ns ? session_tell_witness(&watch->session, FRAME_WORN, NULL)
+						   : 0;
+}
+
 static int pass_window(struct watch *watch)
 {
 	struct session *session = &watch->session;
@@ -87,8 +104,7 @@ static int commit_window(struct watch *watch, enum window_ending ending)
 	window->ending = ending;
 	window->duration_ns = end_ns - start_ns;
 	if (replicas_report(&watch->replicas, window, end_ns) < 0 || session_finish(session, window) < 0 ||
-	    (ending == ENDED_ON_TIME && is_worn(watch) &&
-	     session_tell_witness(session, FRAME_WORN, NULL) < 0) ||
+	    (ending == ENDED_ON_TIME && ask_for_renewal(watch) < 0) ||
 	    session_tell_witness(session, FRAME_END, window) < 0)
 		return -EIO;
 	window->start_unix_ns += window->duration_ns;
@@ -103,8 +119,8 @@ static int open_first_window(struct watch *watch, const struct watch_request *re
 
 	if (selfcheck_require(session->error) < 0 || replicas_start(&watch->replicas, session, request) < 0 ||
 	    session_attach(session, true) < 0 || session_tell_witness(session, FRAME_WATCHING, NULL) < 0 ||
-	    replicas_update(&watch->replicas) < 0 || session_survey(session) < 0 ||
-	    session_prepare(session) < 0)
+	    replicas_check_pins(&watch->replicas) < 0 || replicas_update(&watch->replicas) < 0 ||
+	    session_survey(session) < 0 || session_prepare(session) < 0)
 		return -EIO;
 	governor_start(&session->governor, session->worker->pid);
 	watch->window.start_unix_ns = clock_ns(CLOCK_REALTIME);

@@ -265,6 +265,9 @@ static int confine(struct worker *worker, struct error *error)
 		return error_set(error, result, "ptop's worker got no samples to read: %s",
 				 strerror(-result));
 	worker->accounts.settings = message.ring;
+	/* With nothing to sample, no runtime's memory need be opened. */
+	if (!message.ring.axes)
+		worker->spaces.observe = NULL;
 	worker->ring = ring_buffer__new(worker->ring_fd, on_record, worker, NULL);
 	if (!worker->ring)
 		return error_set(error, -errno, "ptop's worker cannot map the sample ring: %m");

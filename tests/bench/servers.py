@@ -45,22 +45,23 @@ def under_load(server, port, load, folder):
         assert client.poll() is None, f"{load[0]} ended early"
 
 
-def wrk(port, scheme="http", duration="1h"):
+def wrk(port, scheme="http", duration="24h"):
     return "wrk", "--threads", 1, "--connections", 8, "--duration", duration, f"{scheme}://127.0.0.1:{port}/"
 
 
-def redis_command(folder, port):
+def redis_command(folder, port, program=None):
     """Debian's redis-server is a link to this file, which goes by the name that it is run under."""
-    program = folder / "redis-server"
-    program.symlink_to("/usr/bin/redis-check-rdb")
+    if not program:
+        program = folder / "redis-server"
+        program.symlink_to("/usr/bin/redis-check-rdb")
     return program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--loglevel", "warning"
 
 
-def redis(folder):
+def redis(folder, program=None):
     port = free_port()
     load = ("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-l", "--csv", "-r", 10000, "-P", 4,
             "-t", "set,get,incr,hset,zadd,sadd")
-    return under_load(redis_command(folder, port), port, load, folder)
+    return under_load(redis_command(folder, port, program), port, load, folder)
 
 
 def debian_nginx():
@@ -73,13 +74,13 @@ def debian_nginx():
     return folder / "usr/sbin/nginx"
 
 
-def nginx(folder, tls=False):
+def nginx(folder, tls=False, program=None):
     """With TLS, every twentieth request has a full RSA handshake."""
     port = free_port()
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-keyout",
         "key.pem", "-out", "certificate.pem", cwd=folder)
     (folder / "nginx.conf").write_text(NGINX_SETTINGS.format(port=port, tls="ssl" * tls, body="x" * 4000))
-    return under_load((debian_nginx(), "-p", folder, "-c", "nginx.conf", "-e", "stderr"), port,
+    return under_load((program or debian_nginx(), "-p", folder, "-c", "nginx.conf", "-e", "stderr"), port,
                       wrk(port, "https" if tls else "http"), folder)
 
 

@@ -220,3 +220,19 @@ def host_fixture():
         pytest.skip("changing users needs root; `make test` uses sudo")
     with tempfile.TemporaryDirectory(prefix="witness-") as root, contextlib.ExitStack() as cleanup:
         yield Host(Path(root), cleanup)
+
+
+@pytest.fixture(name="cgroup")
+def cgroup_fixture(host):
+    """Makes cgroups under one of the test's own, and returns their paths as /proc shows them."""
+    mount = Path(run("findmnt", "-n", "-f", "-t", "cgroup2", "-o", "TARGET").stdout.strip())
+
+    def make(path):
+        folder = mount
+        for part in (host.name, *path.split("/")):
+            folder /= part
+            if not folder.exists():
+                folder.mkdir()
+                host.cleanup.callback(folder.rmdir)
+        return f"/{host.name}/{path}", lambda: (folder / "cgroup.procs").write_text("0")
+    return make

@@ -1,14 +1,13 @@
 """ptop itself decides what may be captured, whatever its caller asks for."""
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
 import wire
 from privilege import (AGENT, ENVIRONMENT, LIST, SERVICE, STRANGER, WITNESS_GROUP, actor, busy_functions,
                        collector_of, eventually)
-from privilege import host_fixture  # noqa: F401
+from privilege import cgroup_fixture, host_fixture  # noqa: F401
 from support import run
 
 POD = "0f3c9a1e-5b7d-4c2a-9e64-1d8b7a6c5f40"
@@ -16,22 +15,6 @@ POD = "0f3c9a1e-5b7d-4c2a-9e64-1d8b7a6c5f40"
 
 def absent(name):
     return f"no running process matches workload '{name}'"
-
-
-@pytest.fixture
-def cgroup(host):
-    """Makes cgroups under one of the test's own, and returns their paths as /proc shows them."""
-    mount = Path(run("findmnt", "-n", "-f", "-t", "cgroup2", "-o", "TARGET").stdout.strip())
-
-    def make(path):
-        folder = mount
-        for part in (host.name, *path.split("/")):
-            folder /= part
-            if not folder.exists():
-                folder.mkdir()
-                host.cleanup.callback(folder.rmdir)
-        return f"/{host.name}/{path}", lambda: (folder / "cgroup.procs").write_text("0")
-    return make
 
 
 def traced_refusal(host, **request):

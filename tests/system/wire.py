@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 (CAPTURE, CHECK, STOP, TARGET, PROBE, STARTED, PROGRESS, NOTE, PROFILE, AXIS, END, FAILED,
- CHECKED, GAUGES) = range(14)
+ CHECKED, GAUGES, FIND, WATCH, WATCHING, REPLICA, WORN) = range(19)
 KINDS = {"workload": 0, "pid": 1, "command": 2}
 ENDINGS = ["on_time", "stopped", "exited", "exec"]
 VERSION = 1
@@ -55,6 +55,12 @@ class Conversation:
 
     def ask(self, **request):
         self.connection.send(capture_request(**request))
+        return self
+
+    def watch(self, allowlist, names, window_ms=100, hz=19):
+        request = capture_request(allowlist=allowlist, duration_ms=window_ms, hz=hz)[2:]
+        self.connection.send(bytes([VERSION, WATCH]) + request + struct.pack("<I", True)
+                             + string("/".join(["", *names, ""])))
         return self
 
     def read_until(self, wanted):

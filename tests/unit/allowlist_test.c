@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "common/allowlist.h"
+#include "common/axis.h"
 #include "tests/unit/unit.h"
 
 #define auto_list auto_release(allowlist_freep)
@@ -48,6 +49,28 @@ START_TEST(allowlist_reads_every_pin_through_a_bom_and_crlf)
 }
 END_TEST
 
+START_TEST(allowlist_reads_what_continuous_mode_needs)
+{
+	auto_list struct allowlist *list = NULL;
+
+	ck_assert_int_eq(
+		read_text(
+			"{\"targets\": [{\"workload\": \"a\", \"continuous\": false}, {\"workload\": \"b\", "
+			"\"continuous\": true, \"version_env\": \"V\"}, {\"workload\": \"c\", \"continuous\": "
+			"{\"hz\": 1000, \"axes\": [\"io\"]}, \"capture_on_deploy\": true}]}",
+			&list),
+		0);
+
+	const struct allowlist_entry *entries = list->entries.items;
+
+	ck_assert(!allowlist_entry_is_watched(&entries[0]) && !entries[0].hz);
+	ck_assert(entries[1].hz == 19 && entries[1].axes == AXIS_BIT(AXIS_CPU) &&
+		  equals(entries[1].version_env, "V"));
+	ck_assert(entries[2].hz == 1000 && entries[2].axes == AXIS_BIT(AXIS_IO) &&
+		  entries[2].captures_on_deploy);
+}
+END_TEST
+
 START_TEST(allowlist_refusals_name_the_key_and_the_place)
 {
 	static const char *const cases[][2] = {
@@ -74,6 +97,22 @@ START_TEST(allowlist_refusals_name_the_key_and_the_place)
 		{ ONE("\"uid\": \"0\""), "targets[1]: \"uid\" must be a whole number" },
 		{ ONE("\"uid\": -1"), "targets[1]: \"uid\" must be a whole number" },
 		{ ONE("\"uid\": 4294967295"), "targets[1]: \"uid\" must be a whole number" },
+		{ ONE("\"continuous\": \"true\""),
+		  "targets[1]: \"continuous\" must be true, false or an object" },
+		{ ONE("\"continuous\": {\"rate\": 1}"),
+		  "continuous: unknown key \"rate\"; the keys are hz and axes" },
+		{ ONE("\"continuous\": {\"hz\": 1001}"),
+		  "continuous: \"hz\" must be a whole number from 1 to 1000" },
+		{ ONE("\"continuous\": {\"axes\": []}"),
+		  "continuous: \"axes\" must be a list of one or more of cpu," },
+		{ ONE("\"continuous\": {\"axes\": [\"heap\"]}"),
+		  "continuous: \"axes\"[0] must be cpu, offcpu," },
+		{ ONE("\"capture_on_deploy\": 1"),
+		  "targets[1]: \"capture_on_deploy\" must be true or false" },
+		{ ONE("\"version_file\": \"VERSION\""), "targets[1]: \"version_file\" must start with /" },
+		{ ONE("\"version_env\": \"$V\""),
+		  "targets[1]: \"version_env\" must be a variable's bare name" },
+		{ ONE("\"version_env\": \"V\", \"version_file\": \"/V\""), "or \"version_env\", not both" },
 		{ ONE("\n\"uid\": 1, \"uid\": 2"),
 		  "line 2, column 15: not valid JSON: duplicate object key near '\"uid\"'" },
 	};
@@ -118,5 +157,5 @@ START_TEST(allowlist_limits_names_and_size)
 END_TEST
 
 UNIT_TESTS("allowlist", allowlist_reads_every_pin_through_a_bom_and_crlf,
-	   allowlist_refusals_name_the_key_and_the_place, allowlist_does_not_quote_a_file_that_is_no_list,
-	   allowlist_limits_names_and_size)
+	   allowlist_reads_what_continuous_mode_needs, allowlist_refusals_name_the_key_and_the_place,
+	   allowlist_does_not_quote_a_file_that_is_no_list, allowlist_limits_names_and_size)

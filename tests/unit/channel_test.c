@@ -16,10 +16,11 @@ struct packet {
 static int ends[2];
 
 static const union channel_message examples[CHANNEL_TYPE_COUNT] = {
-	[CHANNEL_RING].ring = { AXIS_ALL, 2 },
+	[CHANNEL_RING].ring = { AXIS_ALL, 2, true },
 	[CHANNEL_FILE].file = { 1, "abcd" },
 	[CHANNEL_MISSING_FILE].file = { 2, "abcd" },
-	[CHANNEL_CHANGE].change = { 1, SPACE_FORKED, 3, 4, 5, 6, 7, 8 },
+	[CHANNEL_CHANGE].change = { 1, SPACE_FORKED, 3, 4, 5, 6, 7, 8, 9 },
+	[CHANNEL_REPLICA].replica = { 1, { .live_pid = 2, .version = "v1" } },
 	[CHANNEL_SYNCED].time_ns = 1,
 	[CHANNEL_AXIS].axis = { AXIS_EVENT, AXIS_PARTIAL, 1, 2, 3, MILLION, 5, "lost" },
 	[CHANNEL_MEMORY].memory = { 1, 2 },

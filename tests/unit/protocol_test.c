@@ -17,6 +17,9 @@ static const union frame examples[FRAME_TYPE_COUNT] = {
 	[FRAME_FAILED].message = { "failed" },
 	[FRAME_CHECKED].part = { "BTF", false, "missing" },
 	[FRAME_GAUGES].gauges = { 1, 2, { 3, 4, 5 }, { 6, 7, 8 }, 9, -10, 11 },
+	[FRAME_WATCH].watch = { { .duration_ms = 15000 }, true, "/a/b/" },
+	[FRAME_REPLICA]
+		.replica = { { 7, 2 }, 8, 9, 10, true, "env", "v1", "id", "box", "prod", "pod", "uid" },
 };
 
 static union frame received;

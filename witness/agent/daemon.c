@@ -22,7 +22,7 @@ struct daemon {
 	char ptop_path[PATH_MAX];
 	struct agent_settings settings;
 	struct folder folder;
-	bool has_other_work; /* than the hub's */
+	struct continuous *continuous;
 
 	struct identity identity;
 	struct enrollment enrollment;
@@ -122,6 +122,21 @@ static int start_link(struct daemon *daemon, struct error *error)
 	return uplink_start(&daemon->link, error);
 }
 
+static int start_continuous(struct daemon *daemon, bool has_hub, struct error *error)
+{
+	const char *instance = has_hub ? daemon->identity.instance : daemon->settings.instance;
+	const char *settings_path = getenv("RUNNER_CONFIG_FILE");
+	struct continuous_host host = { daemon->ptop_path,
+					daemon->list_path,
+					settings_path && *settings_path ? settings_path : NULL,
+					daemon->settings.directory,
+					*instance ? instance : NULL,
+					runner_capture_deploy,
+					daemon->runner };
+
+	return continuous_start(&host, &daemon->continuous, error);
+}
+
 static int start_work(struct daemon *daemon, struct error *error)
 {
 	bool has_hub = *daemon->settings.api_url;
@@ -130,9 +145,10 @@ static int start_work(struct daemon *daemon, struct error *error)
 	result = result
 			 ?: runner_start(daemon->ptop_path, daemon->settings.directory, daemon->courier,
 					 &daemon->runner, error);
+	result = result ?: start_continuous(daemon, has_hub, error);
 	if (result < 0)
 		return result;
-	if (daemon->has_other_work)
+	if (continuous_has_work(daemon->continuous))
 		notify_service_manager("READY=1");
 	else if (!has_hub)
 		return error_set(
@@ -164,13 +180,15 @@ static void reload(struct daemon *daemon)
 		log_line(
 			"keeping the old target list: %s; ptop reads that file itself, so it refuses captures until it is mended",
 			error.text);
+	else if (continuous_reload(daemon->continuous, &error) < 0)
+		log_line("continuous mode keeps its old settings: %s", error.text);
 }
 
 static int on_refusal(struct daemon *daemon, struct error *error)
 {
 	thread_stop(&daemon->link.thread);
 	notify_service_manager("STATUS=%s", daemon->link.refusal.text);
-	if (!daemon->has_other_work)
+	if (!continuous_has_work(daemon->continuous))
 		return error_set(error, -EKEYREJECTED, "%s", daemon->link.refusal.text);
 	log_line("%s; going on without the hub", daemon->link.refusal.text);
 	return 0;
@@ -202,6 +220,7 @@ static void shut_down(struct daemon *daemon)
 {
 	notify_service_manager("STOPPING=1");
 	runner_stop(daemon->runner);
+	continuous_stop(daemon->continuous);
 	if (daemon->courier)
 		courier_linger(daemon->courier, LINGER_SEC);
 	thread_stop(&daemon->link.thread);

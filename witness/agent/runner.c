@@ -264,6 +264,7 @@ static int capture_deploy(struct runner *runner, const struct tunnel_message *re
 
 int runner_capture_deploy(void *context, const struct deploy *deploy, int stop_fd, struct error *error)
 {
+	struct runner *runner = context;
 	struct tunnel_message request = { TUNNEL_ANNOUNCE };
 	struct tunnel_order *order = &request.order;
 	uint8_t id[OWN_ID_BYTES];
@@ -273,14 +274,14 @@ int runner_capture_deploy(void *context, const struct deploy *deploy, int stop_f
 	text_clean(order->workload, sizeof(order->workload), deploy->workload, strlen(deploy->workload));
 	text_clean(order->version, sizeof(order->version), deploy->version, strlen(deploy->version));
 	text_clean(order->env, sizeof(order->env), deploy->env, strlen(deploy->env));
-	order->duration_sec =
-		MIN(MAX(deploy->duration_sec, TUNNEL_DURATION_SEC_MIN), TUNNEL_DURATION_SEC_MAX);
+	order->duration_sec = MIN(MAX(deploy->duration_sec, runner->courier ? TUNNEL_DURATION_SEC_MIN : 1),
+				  TUNNEL_DURATION_SEC_MAX);
 	order->warmup_sec = MIN(deploy->warmup_sec, TUNNEL_WARMUP_SEC_MAX);
-	if (claim(context, order, false) < 0)
+	if (claim(runner, order, false) < 0)
 		return error_set(error, -EBUSY, "another capture is running");
 
-	int result = capture_deploy(context, &request, deploy->pid, stop_fd, error);
+	int result = capture_deploy(runner, &request, deploy->pid, stop_fd, error);
 
-	release(context);
+	release(runner);
 	return result;
 }
