@@ -1,14 +1,11 @@
 """The fixture that does known things at known rates, and its own count of them."""
 import contextlib
-import os
 
 from rig import build, capture_pid, running
+from support import SLOWNESS
 
 EVERY_AXIS = "cpu,offcpu,lock,alloc,inuse,syscall,io,fault,event"
 ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
-
-# How many times slower than a server this machine is. An emulated guest says so.
-SLOWNESS = int(os.environ.get("SLOWNESS", 1))
 
 
 def hot(behaviour, rate):

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from support import BUILD, FIXTURES, run, witness
+from support import BUILD, FIXTURES, SLOWNESS, run, witness
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="real captures need root; `make test` uses sudo")
 
@@ -88,7 +88,7 @@ def capture_pid(pid, folder, *options, seconds=1, axes="cpu", hz=997):
 def capturing(pid, folder, axes="cpu", hz=997):
     """Enters once the window is open, and leaves when the target has exited. `result` is then its Capture."""
     command = (BUILD / "witness", "capture", "--pid", pid, "--duration", 100, "--warmup", 0, "--axes", axes,
-               "--hz", hz, "--out", folder)
+               "--hz", hz, "--budget", SLOWNESS, "--out", folder)
     with subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
                           text=True) as process:
         try:

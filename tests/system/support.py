@@ -9,6 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WITNESS_BUILD", ROOT / "build"))
 FIXTURES = ROOT / "tests" / "fixtures"
 ON_ARM64 = platform.machine() == "aarch64"
+# How many times slower than a server this machine is. An emulated guest says so.
+SLOWNESS = int(os.environ.get("SLOWNESS", 1))
 
 
 def run(*command, status=0, timeout=120, **options):

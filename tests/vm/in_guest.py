@@ -1,10 +1,10 @@
 """A plugin for the pytest that runs in a guest."""
 import json
-import shutil
 import time
 from pathlib import Path
 
 import rig
+from support import run
 from toolchain import POLL_SEC, write_whole
 
 
@@ -17,7 +17,7 @@ def ask_host(program, command, env):
         assert not (problem := request.with_suffix(".answer").read_text()), problem
         request.with_suffix(".answer").unlink()
         program.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(request.with_suffix(".program"), program)
+        run("cp", "-r", request.with_suffix(".program"), program)
     return program
 
 

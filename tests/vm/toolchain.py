@@ -5,12 +5,13 @@ The guest asks for each through the shared folder: see in_guest.py.
 import contextlib
 import json
 import os
-import shutil
 import threading
 from pathlib import Path
 from unittest import mock
 
 import rig
+from guest import HOST_ARCH
+from support import run
 
 POLL_SEC = 0.05
 
@@ -48,8 +49,9 @@ def compile_for(guest, program, command, env, compile_fixture=rig.compile_fixtur
     if not guest.is_native:
         folder = cross_compilers(guest)
         env = {**env, "GOARCH": guest.arch, "PATH": f"{folder}:{os.environ['PATH']}"}
-        if (folder / Path(command[0]).name).exists():
-            command = [Path(command[0]).name, *command[1:]]
+        # Java's compiler is at a path that names the processor.
+        tool = Path(command[0].replace(f"openjdk-{guest.arch}", f"openjdk-{HOST_ARCH}"))
+        command = [tool.name if (folder / tool.name).exists() else tool, *command[1:]]
     return compile_fixture(program, command, env)
 
 
@@ -61,7 +63,7 @@ def building_for(guest):
 def answer(guest, request):
     program, command, env = json.loads(request.read_text())
     try:
-        shutil.copy(compile_for(guest, Path(program), command, env), request.with_suffix(".program"))
+        run("cp", "-rT", compile_for(guest, Path(program), command, env), request.with_suffix(".program"))
         problem = ""
     except Exception as error:  # The test that asked is the one to fail.
         problem = str(error)
