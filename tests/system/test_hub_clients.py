@@ -57,7 +57,7 @@ def test_a_malformed_request_is_refused(hub, tenant):
         (head(CAPTURES, tenant.admin, "Transfer-Encoding: gzip"), 400),
         (head(CAPTURES, tenant.admin, "Transfer-Encoding: chunked") + b"zz\r\n", 400),
         (head(CAPTURES, tenant.admin, "no colon"), 400),
-        (head(CAPTURES, tenant.admin, "Padding: " + "x" * 30000), 431),
+        (head(CAPTURES, tenant.admin, "Padding: " + "x" * (8 << 20)), 431),
         (head("/" + "x" * 30000, tenant.admin), 414),
         (head("/healthz", ""), 405),
         (head("/api/profiling", ""), 404),

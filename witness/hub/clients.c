@@ -13,7 +13,7 @@ struct client {
 	int fd;
 	enum client_phase phase;
 	uint64_t deadline_ns;
-	bool lingers, is_dropped;
+	bool is_dropped;
 };
 
 static const unsigned int patience_sec[] = {
@@ -99,17 +99,14 @@ void client_credit(struct client *client, size_t size)
 				  clock_ns(CLOCK_MONOTONIC) + CREDIT_SEC_MAX * NS_PER_SEC);
 }
 
-void client_linger(struct client *client)
-{
-	client->lingers = true;
-}
-
+/* Closing while the client still sends would reset the reply away, so it is left to close first. */
 void clients_remove(struct clients *clients, struct client *client)
 {
 	struct epoll_event event = { EPOLLIN, { .ptr = client } };
 	char unread;
-	bool lingers = client->lingers || recv(client->fd, &unread, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
-	auto_close int fd = lingers && !client->is_dropped ? fcntl(client->fd, F_DUPFD_CLOEXEC, 0) : -1;
+	ssize_t size = recv(client->fd, &unread, 1, MSG_PEEK | MSG_DONTWAIT);
+	bool is_open = size > 0 || (size < 0 && errno == EAGAIN);
+	auto_close int fd = is_open && !client->is_dropped ? fcntl(client->fd, F_DUPFD_CLOEXEC, 0) : -1;
 
 	if (fd >= 0 && epoll_ctl(clients->linger_fd, EPOLL_CTL_ADD, fd, &event) == 0) {
 		shutdown(fd, SHUT_WR);

@@ -14,7 +14,7 @@ enum client_phase {
 	CLIENT_IDLE,	 /* send those of another */
 	CLIENT_TRANSFER, /* send a body, or read a reply */
 	CLIENT_SERVED,	 /* nothing: a handler is running, or it has become a tunnel */
-	CLIENT_CLOSED,	 /* stop sending what was refused */
+	CLIENT_CLOSED,	 /* close its end too */
 };
 
 struct client;
@@ -35,9 +35,6 @@ void clients_set_phase(struct clients *clients, struct client *client, enum clie
 
 /* Allows the time that this many bytes take at the slowest rate that is accepted. */
 void client_credit(struct client *client, size_t size);
-
-/* For one that is answered before it has sent all: closing at once would reset the reply away. */
-void client_linger(struct client *client);
 
 void clients_drop(struct clients *clients, struct client *client);
 

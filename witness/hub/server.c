@@ -119,10 +119,7 @@ static enum MHD_Result admit(struct exchange *exchange, const char *method)
 		return MHD_YES;
 	refuse(exchange, result, &error);
 	/* A reply now ends the connection, which is needless when no body follows. */
-	if (!size && !encoding)
-		return MHD_YES;
-	client_linger(exchange->client);
-	return send_reply(exchange);
+	return size || encoding ? send_reply(exchange) : MHD_YES;
 }
 
 /* The library cannot reply in the middle of a body, so one that is refused there is read to its end. */
