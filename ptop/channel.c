@@ -20,6 +20,7 @@ static void ring_fields(struct wire *wire, struct ring_settings *ring)
 	wire_u32(wire, &ring->axes, AXIS_ALL);
 	wire_u64(wire, &ring->period_ns);
 	wire_bool(wire, &ring->has_replicas);
+	wire_u32(wire, &ring->batch_ms, INT32_MAX);
 }
 
 static void change_fields(struct wire *wire, struct space_change *change)

@@ -68,6 +68,7 @@ struct ring_settings {
 	uint32_t axes;
 	uint64_t period_ns; /* of the CPU timer */
 	bool has_replicas;  /* otherwise all is replica 0, and is sent without a word about it */
+	uint32_t batch_ms; /* samples wait this long: waking for each one would cost more than unwinding it */
 };
 
 struct window_totals {

@@ -99,14 +99,11 @@ int child_send(struct child *child, enum channel_type type, const void *body, in
 			  : 0;
 }
 
-int child_give_ring(struct child *child, int ring_fd, const struct capture_request *request,
-		    bool has_replicas, struct error *error)
+int child_give_ring(struct child *child, int ring_fd, const struct ring_settings *settings,
+		    struct error *error)
 {
 	union channel_message ready;
-	int result =
-		child_send(child, CHANNEL_RING,
-			   &(struct ring_settings){ request->axes, NS_PER_SEC / request->hz, has_replicas },
-			   ring_fd, error);
+	int result = child_send(child, CHANNEL_RING, settings, ring_fd, error);
 
 	return result < 0 ? result : child_receive(child, WIRE_BIT(CHANNEL_READY), false, &ready, error);
 }

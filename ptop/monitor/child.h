@@ -18,8 +18,8 @@ struct child {
 int child_start(struct child *child, int (*body)(int socket, struct error *error), struct error *error);
 
 /* Hands over the sample ring, and waits until the sandbox is up. */
-int child_give_ring(struct child *child, int ring_fd, const struct capture_request *request,
-		    bool has_replicas, struct error *error);
+int child_give_ring(struct child *child, int ring_fd, const struct ring_settings *settings,
+		    struct error *error);
 
 /* These two turn the child's failure or death into the message. */
 int child_send(struct child *child, enum channel_type type, const void *body, int fd, struct error *error);

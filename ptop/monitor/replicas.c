@@ -11,8 +11,12 @@
 #define ANCESTORS_MAX 16
 #define NOTES_MAX 8
 
-/* Most that run exec are soon gone. Of the rest, some settle on their user and title only after a while. */
-static const uint64_t look_delays_ns[] = { 100 * NS_PER_MS, 3 * NS_PER_SEC };
+/*
+ * A process whose program has a listed name is looked at soon after its exec. Every process is looked at once
+ * it has had time to take on its user and title, by when most are gone.
+ */
+#define EARLY_LOOK_NS (100 * NS_PER_MS)
+#define LATE_LOOK_NS (3 * NS_PER_SEC)
 
 int replicas_start(struct replicas *replicas, struct session *session, const struct watch_request *request)
 {
@@ -183,23 +187,25 @@ static int consider_all(struct replicas *replicas, struct process_table *table)
 	return enlisted;
 }
 
-/* A daemon forks and exits at once, and its child comes with no event. */
-static void notice_exit(struct replicas *replicas, const struct stranger *process)
+static bool has_listed_name(const struct replicas *replicas, const struct stranger *process)
 {
 	vec_for_each(entry, &replicas->watched.entries)
 		if (strncmp(entry->workload, process->comm, COMM_SIZE - 1) == 0)
-			replicas->search_due_ns = MIN(replicas->search_due_ns, replicas->search_allowed_ns);
+			return true;
+	return false;
 }
 
 /* Returns whether it still runs. */
-static bool list_suspect(struct replicas *replicas, const struct stranger *suspect,
+static bool list_suspect(struct replicas *replicas, const struct suspect *suspect,
 			 struct process_table *table)
 {
 	struct process_summary process;
 
 	if (process_summarize_pid(suspect->pid, &process) == 0 && !process.is_zombie)
 		return vec_push(&table->all, process) == 0;
-	notice_exit(replicas, suspect);
+	/* A daemon forks and exits at once, and its child comes with no event. */
+	if (suspect->is_early)
+		replicas->search_due_ns = MIN(replicas->search_due_ns, replicas->search_allowed_ns);
 	return false;
 }
 
@@ -209,33 +215,44 @@ static void list_due_suspects(struct replicas *replicas, uint64_t now_ns, struct
 	size_t kept = 0;
 
 	vec_for_each(suspect, &replicas->suspects) {
-		if (suspect->due_ns <= now_ns) {
-			if (!list_suspect(replicas, &suspect->process, table) ||
-			    ++suspect->looks == ARRAY_SIZE(look_delays_ns))
-				continue;
-			suspect->due_ns = now_ns + look_delays_ns[suspect->looks];
-		}
-		replicas->suspects.items[kept++] = *suspect;
+		if (suspect->due_ns > now_ns)
+			replicas->suspects.items[kept++] = *suspect;
+		else if (list_suspect(replicas, suspect, table) && suspect->is_early)
+			replicas->suspects.items[kept++] =
+				(struct suspect){ suspect->pid, false, now_ns + LATE_LOOK_NS };
 	}
 	replicas->suspects.count = kept;
 }
 
-static bool take_suspects(struct replicas *replicas, uint64_t now_ns)
+static uint64_t look_due_ns(const struct replicas *replicas, bool only_early)
+{
+	uint64_t due_ns = UINT64_MAX;
+
+	vec_for_each(suspect, &replicas->suspects)
+		if (suspect->is_early || !only_early)
+			due_ns = MIN(due_ns, suspect->due_ns);
+	return MAX(due_ns, replicas->look_allowed_ns);
+}
+
+uint64_t replicas_due_ns(const struct replicas *replicas)
+{
+	return look_due_ns(replicas, true);
+}
+
+static void take_suspects(struct replicas *replicas, uint64_t now_ns)
 {
 	struct follower *follower = &replicas->session->follower;
 
-	/* One that is left out for want of memory is found by a search. */
-	vec_for_each(stranger, &follower->strangers)
+	vec_for_each(stranger, &follower->strangers) {
+		bool is_early = has_listed_name(replicas, stranger);
+
+		/* One that is left out for want of memory is found by a search. */
 		(void)vec_push(&replicas->suspects,
-			       (struct suspect){ *stranger, 0, now_ns + look_delays_ns[0] });
+			       (struct suspect){ stranger->pid, is_early,
+						 now_ns + (is_early ? EARLY_LOOK_NS : LATE_LOOK_NS) });
+	}
 	follower->strangers.count = 0;
 	follower->wants_strangers = true;
-	if (now_ns < replicas->look_due_ns)
-		return false;
-	vec_for_each(suspect, &replicas->suspects)
-		if (suspect->due_ns <= now_ns)
-			return true;
-	return false;
 }
 
 int replicas_update(struct replicas *replicas)
@@ -244,7 +261,8 @@ int replicas_update(struct replicas *replicas)
 		 window_ns = replicas->request->capture.duration_ms * NS_PER_MS;
 	bool is_search = now_ns >= replicas->search_due_ns;
 
-	if (!take_suspects(replicas, now_ns) && !is_search)
+	take_suspects(replicas, now_ns);
+	if (!is_search && now_ns < look_due_ns(replicas, false))
 		return 0;
 
 	auto_release(process_table_free) struct process_table table = {};
@@ -264,7 +282,7 @@ int replicas_update(struct replicas *replicas)
 		replicas->search_due_ns = now_ns + MAX(window_ns, cost_ns * SEARCH_INTERVAL_PER_COST);
 		replicas->search_allowed_ns = now_ns + MAX(window_ns / 4, cost_ns * URGENT_INTERVAL_PER_COST);
 	} else {
-		replicas->look_due_ns = now_ns + cost_ns * LOOK_INTERVAL_PER_COST;
+		replicas->look_allowed_ns = now_ns + cost_ns * LOOK_INTERVAL_PER_COST;
 	}
 	return MIN(enlisted, 0);
 }

@@ -15,8 +15,8 @@ struct replica {
 
 /* A process that has run exec, and is to be looked at. */
 struct suspect {
-	struct stranger process;
-	uint32_t looks;
+	pid_t pid;
+	bool is_early; /* and it will be looked at again */
 	uint64_t due_ns;
 };
 
@@ -27,7 +27,7 @@ struct replicas {
 	struct allowlist watched; /* borrows the entries that opt in */
 	vec_of(struct replica) all;
 	vec_of(struct suspect) suspects;
-	uint64_t search_due_ns, search_allowed_ns, look_due_ns;
+	uint64_t search_due_ns, search_allowed_ns, look_allowed_ns;
 	size_t notes;	   /* in this window */
 	bool any_has_left; /* and so ptop holds files that nobody runs */
 };
@@ -44,6 +44,8 @@ int replicas_check_pins(struct replicas *replicas);
 
 /* Enlists what is new, if a look is due. The first call searches every process. */
 int replicas_update(struct replicas *replicas);
+/* When to call that at the latest, for a look that should not wait. */
+uint64_t replicas_due_ns(const struct replicas *replicas);
 
 /* Tells the worker who ran in the window that ended at `end_ns`, and strikes off those that have gone. */
 int replicas_report(struct replicas *replicas, const struct window_report *window, uint64_t end_ns);

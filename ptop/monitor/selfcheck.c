@@ -72,7 +72,9 @@ static void try_probes(struct child *worker)
 
 	if (!report("BPF", probes_load(trial.axes, trial.hz, &probes, &problem), &problem))
 		return;
-	report("worker sandbox", child_give_ring(worker, probes_sample_ring(probes), &trial, false, &problem),
+	report("worker sandbox",
+	       child_give_ring(worker, probes_sample_ring(probes),
+			       &(struct ring_settings){ .batch_ms = 1000 }, &problem),
 	       &problem);
 	report("perf events", events_open(probes, &events, &problem), &problem);
 	events_free(events);

@@ -4,8 +4,10 @@
 
 #include "ptop/monitor/coverage.h"
 
-/* How long a new mapping can wait to be opened. */
-#define TICK_MS 250
+#define CAPTURE_BATCH_MS 250
+/* At a low rate, most of what ptop costs is waking up. */
+#define WATCH_BATCH_MS_MAX 1000
+#define WATCH_BATCHES_MIN 2
 
 #define WORKER_MESSAGES                                                                  \
 	(WIRE_BIT(CHANNEL_SYNC) | WIRE_BIT(CHANNEL_OPEN) | WIRE_BIT(CHANNEL_ALLOCATOR) | \
@@ -93,7 +95,7 @@ int session_step(struct session *session, uint64_t deadline_ns)
 				    { event_fds[1], POLLIN } };
 
 	poll(watched, ARRAY_SIZE(watched),
-	     MIN(TICK_MS, howmany(MAX(deadline_ns, now_ns) - now_ns, NS_PER_MS)));
+	     MIN(session->tick_ms, howmany(MAX(deadline_ns, now_ns) - now_ns, NS_PER_MS)));
 
 	int result = watched[1].revents ? serve_worker(session, AWAITING_NOTHING)
 					: follower_catch_up(&session->follower, &known_until_ns);
@@ -111,10 +113,15 @@ int session_attach(struct session *session, bool has_replicas)
 {
 	const struct capture_request *request = session->request;
 	struct error *error = session->error;
+	struct ring_settings ring = { request->axes, NS_PER_SEC / request->hz, has_replicas,
+				      has_replicas ? MIN(request->duration_ms / WATCH_BATCHES_MIN,
+							 WATCH_BATCH_MS_MAX)
+						   : CAPTURE_BATCH_MS };
 
+	/* The worker wakes the monitor for each batch, and a watch makes do with that. */
+	session->tick_ms = ring.batch_ms + (has_replicas ? ring.batch_ms / 8 : 0);
 	if (probes_load(request->axes, request->hz, &session->probes, error) < 0 ||
-	    child_give_ring(session->worker, probes_sample_ring(session->probes), request, has_replicas,
-			    error) < 0)
+	    child_give_ring(session->worker, probes_sample_ring(session->probes), &ring, error) < 0)
 		return -EIO;
 	return follower_start(&session->follower, session->probes, session->worker, error);
 }

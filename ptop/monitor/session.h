@@ -12,6 +12,7 @@ struct session {
 	struct probes *probes;
 	struct follower follower;
 	struct governor governor;
+	uint32_t tick_ms; /* how long a new mapping can wait to be opened */
 	uint64_t reviewed_ns;
 };
 

@@ -81,7 +81,9 @@ static int pass_window(struct watch *watch)
 
 	alarm(session->request->duration_ms / 1000 + PROTOCOL_FINISH_SEC);
 	do {
-		int is_called = replicas_update(&watch->replicas) ?: session_step(session, deadline_ns);
+		int is_called =
+			replicas_update(&watch->replicas)
+				?: session_step(session, MIN(deadline_ns, replicas_due_ns(&watch->replicas)));
 
 		if (is_called)
 			return is_called < 0 ? is_called : session_read_stop(session);

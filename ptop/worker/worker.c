@@ -9,9 +9,6 @@
 #include "ptop/worker/sandbox.h"
 #include "ptop/worker/survey.h"
 
-/* Samples are taken in batches: waking for each one would cost more than unwinding it. */
-#define BATCH_MS 250
-
 #define HEAP_AXES (AXIS_BIT(AXIS_ALLOC) | AXIS_BIT(AXIS_INUSE))
 #define NEWS                                                                                              \
 	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) |             \
@@ -245,9 +242,11 @@ static int collect(struct worker *worker)
 		/* The ring is readable from its first sample on, but the probes wake us only when it fills
 		 * up. */
 		poll(watched, ARRAY_SIZE(watched),
-		     worker->owes_survey ? 0
-					 : accounts_wait_ms(&worker->accounts,
-							    guests_wait_ms(&worker->guests, BATCH_MS)));
+		     worker->owes_survey
+			     ? 0
+			     : accounts_wait_ms(
+				       &worker->accounts,
+				       guests_wait_ms(&worker->guests, worker->accounts.settings.batch_ms)));
 		if (watched[0].revents)
 			result = receive(worker, 0, &no_fd);
 		if (result >= 0)

@@ -139,6 +139,7 @@ def report(readings, url):
     show("seconds measured", f"{span:.0f}")
     show("the workloads' core was busy", f"{100 * (last.busy - first.busy) / span:.0f}%")
     show("workloads with samples", sampled, "10", sampled == 10)
+    show("samples, from the start", f"{sum(metric(url, 'continuous_samples_total')):.0f}")
     show("profiles that the hub took", f"{sum(metric(url, 'exporter_sent_total')):.0f}")
     show("starts and failures of ptop", "{:.0f}, {:.0f}".format(
         *(sum(metric(url, f"continuous_ptop_{what}_total")) for what in ("starts", "failures"))))

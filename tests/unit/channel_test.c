@@ -16,7 +16,7 @@ struct packet {
 static int ends[2];
 
 static const union channel_message examples[CHANNEL_TYPE_COUNT] = {
-	[CHANNEL_RING].ring = { AXIS_ALL, 2, true },
+	[CHANNEL_RING].ring = { AXIS_ALL, 2, true, 3 },
 	[CHANNEL_FILE].file = { 1, "abcd" },
 	[CHANNEL_MISSING_FILE].file = { 2, "abcd" },
 	[CHANNEL_CHANGE].change = { 1, SPACE_FORKED, 3, 4, 5, 6, 7, 8, 9 },
