@@ -150,4 +150,5 @@ class Chaos:
         self.redelivered = logs.count("the hub already has its outcome")
         for outcome in self.outcomes.values():
             assert outcome["capture"] if outcome["status"] == "pushed" else outcome["reason"], outcome
-        return Counter((outcome["status"], outcome["reason"] or "") for outcome in self.outcomes.values())
+        return Counter((outcome["status"], re.sub(r"node-\w+", "AGENT", outcome["reason"] or ""))
+                       for outcome in self.outcomes.values())

@@ -189,6 +189,7 @@ static void assert_robust(struct buffer *bundle, int (*try)(const void *bytes, s
 {
 	unsigned int seed = 1;
 
+	ck_assert_int_gt(bundle->count, 0);
 	for (size_t size = 0; size < bundle->count; size++)
 		ck_assert_int_lt(try(bundle->items, size), 0);
 	for (int round = 0; round < DAMAGE_ROUNDS; round++) {

@@ -16,7 +16,7 @@
 static int read_file(const struct folder *folder, struct buffer *text, struct error *error)
 {
 	auto_close int fd = openat(folder->fd, FILE_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	struct stat st;
+	struct stat st = {};
 	int result = fd < 0 || fstat(fd, &st) < 0 ? -errno : buffer_read_fd(text, fd, FILE_SIZE_MAX);
 
 	if (result < 0)

@@ -18,7 +18,7 @@ extern const char *const outcome_names[OUTCOME_COUNT];
 
 struct result {
 	enum outcome_status status;
-	struct error reason;	 /* when pushed: empty, or why there is no diff although there is a baseline */
+	struct error reason; /* when pushed: empty, or why there is no diff although there is a baseline */
 	struct capture *capture; /* there is one exactly when it is pushed; ready for history_add() */
 	struct history_entry entry;
 };
