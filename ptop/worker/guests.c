@@ -332,13 +332,16 @@ static int attach(struct guest *guest, struct attachment *attachment, uint64_t n
 	return result == -ENOMEM ? result : 0;
 }
 
+bool guests_are_due(const struct guests *guests)
+{
+	return guests->due_ns && guests->due_ns <= clock_ns(CLOCK_MONOTONIC);
+}
+
 int guests_attach(struct guests *guests, bool all)
 {
-	uint64_t now_ns = guests->due_ns ? clock_ns(CLOCK_MONOTONIC) : 0;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = 0;
 
-	if (!guests->due_ns || (!all && now_ns < guests->due_ns))
-		return 0;
 	guests->due_ns = 0;
 	vec_for_each(space, &guests->spaces->all) {
 		for (size_t i = 0; result == 0 && space->guest && i < space->guest->count; i++) {

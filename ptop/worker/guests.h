@@ -55,6 +55,7 @@ void guests_free(struct guests *guests);
 /* The observer of `spaces`, with the guests as its context. It never waits for the monitor. */
 int guests_observe(void *context, struct space *space, const struct space_change *change);
 
+bool guests_are_due(const struct guests *guests);
 /* Attaches the runtimes that are due, or all that are waiting. */
 int guests_attach(struct guests *guests, bool all);
 

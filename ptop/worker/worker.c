@@ -166,15 +166,6 @@ static int send_recipe(void *context, const struct recipe_order *order)
 	return channel_send(((struct worker *)context)->socket, CHANNEL_RECIPE, order, -1);
 }
 
-/* A running process's runtime is ready before the window opens, since the survey's answer waits for it. */
-static int attach_runtimes(struct worker *worker)
-{
-	if (!worker->owes_survey)
-		return guests_attach(&worker->guests, false);
-	worker->owes_survey = false;
-	return spaces_advance(&worker->spaces, 0) ?: guests_attach(&worker->guests, true) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1);
-}
-
 /* The code that a sample ran may have been mapped a moment before. One answer covers the whole batch. */
 static int advance(struct worker *worker, uint64_t time_ns)
 {
@@ -230,6 +221,21 @@ static int take_batch(struct worker *worker)
 	int result = ring_buffer__consume(worker->ring);
 
 	return result < 0 ? result : spaces_advance(&worker->spaces, settled_ns);
+}
+
+/* A running process's runtime is ready before the window opens, since the survey's answer waits for it. */
+static int attach_runtimes(struct worker *worker)
+{
+	uint64_t synced_ns = worker->synced_ns;
+	int result = 0, no_fd;
+
+	/* A module may need other libraries, of which the monitor has yet to tell. */
+	if (guests_are_due(&worker->guests))
+		result = ask(worker, CHANNEL_SYNC, &synced_ns, WIRE_BIT(CHANNEL_SYNCED), &no_fd) ?: take_batch(worker) ?: guests_attach(&worker->guests, false);
+	if (result < 0 || !worker->owes_survey)
+		return result;
+	worker->owes_survey = false;
+	return take_batch(worker) ?: guests_attach(&worker->guests, true) ?: channel_send(worker->socket, CHANNEL_READY, NULL, -1);
 }
 
 static int collect(struct worker *worker)

@@ -84,9 +84,9 @@ static int hop_to_thread(struct runtime_process *process, const struct runtime_f
 					  recipe);
 		thread = runtime_word(process, thread + layout->thread_next);
 	}
-	if (result == -ENOENT)
-		return error_set(error, -EAGAIN, "no pthread key holds a thread's state");
-	return result < 0 ? error_set(error, result, "its C library is not known") : 0;
+	return result < 0 ? error_set(error, -EAGAIN,
+				      "its threads' states are not where glibc or musl would keep them")
+			  : 0;
 }
 
 /* A build with other options, such as --with-trace-refs, has larger objects. */
