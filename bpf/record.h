@@ -127,7 +127,7 @@ struct user_state {
 
 #define RECIPE_HOPS_MAX 5
 #define RECIPE_BLOCKS_MAX 8
-#define LINK_BYTES_MAX 256 /* with its header */
+#define LINK_BYTES_MAX 512 /* with its header */
 #define CHAIN_LINKS_MAX 1024
 #define RECIPE_TAG_BITS 3 /* a block ignores these in its pointer */
 

@@ -42,10 +42,12 @@ class TestPhp(Promises):
     def test_frames_have_their_file_and_line(self, mixed):
         assert (METHOD, "ways.php", line_of(WAYS, "through C")) in places(mixed)
 
-    def test_forked_workers_are_named_though_each_request_frees_its_functions(self, live, tmp_path):
-        with running("/usr/bin/python3", FIXTURES / "runtimes/fastcgi_load.py", sibling(live, "php-cgi"),
-                     FIXTURES / WAYS, tmp_path / "socket") as load:
-            capture = capture_work(int(load.greeting), tmp_path / "capture", 1)
+    @pytest.mark.parametrize("opcache", [0, 1])
+    def test_short_forked_workers_are_named_whether_or_not_requests_free_their_code(self, live, tmp_path,
+                                                                                    opcache):
+        with running("/usr/bin/python3", FIXTURES / "runtimes/fastcgi_load.py", FIXTURES / WAYS,
+                     tmp_path / "socket", sibling(live, "php-cgi"), f"-dopcache.enable={opcache}") as load:
+            capture = capture_work(int(load.greeting), tmp_path / "capture", 0.8)
         assert capture.share("{main}", "Shop\\request") > 0.5
         assert capture.share("[unreadable]") < 0.01
 

@@ -8,6 +8,7 @@
 #include "tests/unit/unit.h"
 
 #define WILD UINT64_C(0xdead0000)
+#define LONG_NAME "a_name_that_is_longer_than_the_sixty_four_bytes_which_a_sample_has_of_it"
 #define CODE_TYPE 0x5000
 #define DAMAGE_ROUNDS 1500
 
@@ -162,13 +163,13 @@ static void push_php_frame(const char *function, uint32_t first_line)
 	uint64_t caller = frame, instruction = fake_allocate(32), class = fake_allocate(16);
 
 	code = fake_allocate(256);
-	name = php_letter("C");
+	name = php_letter("a");
 	frame = fake_allocate(80);
-	fake_put_word(class + PHP_CLASS_NAME, name);
+	fake_put_word(class + PHP_CLASS_NAME, php_letter("C"));
 	fake_put(code + PHP_FUNCTION_TYPE, PHP_USER_FUNCTION, 1);
 	fake_put_word(code + PHP_FUNCTION_NAME, php_string(function, 0));
 	fake_put_word(code + PHP_FUNCTION_CLASS, caller ? class : 0);
-	fake_put_word(code + php.layout->function_file, php_letter("a"));
+	fake_put_word(code + php.layout->function_file, name);
 	fake_put_word(code + php.layout->function_file + 8, first_line | (first_line + UINT64_C(5)) << 32);
 	fake_put(instruction + PHP_INSTRUCTION_LINE, first_line + 1, 4);
 	fake_put_word(frame + PHP_FRAME_INSTRUCTION, instruction);
@@ -283,19 +284,31 @@ START_TEST(ruby_code_that_was_freed_or_replaced_is_marked)
 }
 END_TEST
 
-START_TEST(a_php_name_must_match_the_hash_that_was_sampled)
+START_TEST(a_php_path_must_match_the_hash_that_was_sampled_and_a_name_needs_no_reading)
 {
 	start_php();
 
 	struct runtime_sample *sample = fake_sample(&recipe, 0);
 
-	fake_put_bytes(name + PHP_STRING_TEXT, "D", 1);
-	ck_assert_str_eq(frames_of(decode_php, sample), "[unreadable] :0;outer a:11;");
-	fake_put_bytes(name + PHP_STRING_TEXT, "C", 1);
-	assert_sampled(decode_php, "C::inner a:21;outer a:11;");
+	fake_put_bytes(name + PHP_STRING_TEXT, "b", 1);
+	ck_assert_str_eq(frames_of(decode_php, sample), "C::inner :0;outer a:11;");
 	sample = fake_sample(&recipe, 0);
 	fake->has_gone = true;
 	ck_assert_str_eq(frames_of(decode_php, sample), "C::inner a:21;outer a:11;");
+}
+END_TEST
+
+START_TEST(a_long_php_name_must_start_as_it_did_when_it_was_sampled)
+{
+	start_php();
+	name = php_string(LONG_NAME, 0);
+	fake_put_word(code + PHP_FUNCTION_NAME, name);
+	assert_sampled(decode_php, "C::" LONG_NAME " a:21;outer a:11;");
+
+	struct runtime_sample *sample = fake_sample(&recipe, 0);
+
+	fake_put_bytes(name + PHP_STRING_TEXT, "b", 1);
+	ck_assert_str_eq(frames_of(decode_php, sample), "[unreadable] :0;outer a:11;");
 }
 END_TEST
 
@@ -340,5 +353,6 @@ UNIT_TESTS("interpreters", python_names_outlive_the_process_and_a_circle_is_walk
 	   a_wild_python_pointer_gives_a_marked_frame,
 	   python_code_that_was_freed_or_replaced_keeps_only_the_name_that_was_sampled,
 	   each_of_pythons_line_tables_steps_both_ways, ruby_code_that_was_freed_or_replaced_is_marked,
-	   a_php_name_must_match_the_hash_that_was_sampled, a_wild_php_pointer_gives_a_marked_frame,
+	   a_php_path_must_match_the_hash_that_was_sampled_and_a_name_needs_no_reading,
+	   a_long_php_name_must_start_as_it_did_when_it_was_sampled, a_wild_php_pointer_gives_a_marked_frame,
 	   memory_that_is_damaged_before_and_after_the_sample_is_survived)

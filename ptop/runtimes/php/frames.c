@@ -5,8 +5,8 @@
 #define TEXT_SIZE 4096
 #define FILE_LEVEL_NAME "{main}"
 
-/* A function's name may have no hash, so a sample copies this much of it. */
-#define SAMPLED_NAME_BYTES 80
+/* A sample copies this much of a name, which then needs no reading. Paths are too long for that. */
+#define SAMPLED_NAME_BYTES 64
 
 struct string_key {
 	uint64_t hash, length, address;
@@ -14,6 +14,7 @@ struct string_key {
 
 static void copy_string(struct recipe *recipe, struct php_string_place *place, int text_bytes)
 {
+	place->text_bytes = text_bytes;
 	place->string = recipe_copy(recipe, place->pointer, PHP_STRING_HASH, PHP_STRING_TEXT + text_bytes);
 }
 
@@ -36,7 +37,7 @@ void php_frames_describe(struct php_frames *frames, struct recipe *recipe)
 	recipe_copy_members(recipe, frames->at.class,
 			    RECIPE_MEMBERS({ PHP_CLASS_NAME, &frames->at.class_name.pointer }));
 	copy_string(recipe, &frames->at.name, SAMPLED_NAME_BYTES);
-	copy_string(recipe, &frames->at.class_name, 0);
+	copy_string(recipe, &frames->at.class_name, SAMPLED_NAME_BYTES);
 	copy_string(recipe, &frames->at.file, 0);
 }
 
@@ -58,40 +59,60 @@ static int keep_string(struct cache *strings, struct string_key key, const char 
 }
 
 /* Two short names can share a hash, so one that was seen at another address is only the last resort. */
-static int find_string(struct cache *strings, struct runtime_process *process, const uint8_t *link,
-		       struct php_string_place place, char text[TEXT_SIZE])
+static int find_by_hash(struct cache *strings, struct runtime_process *process, struct string_key key,
+			char text[TEXT_SIZE])
 {
-	struct string_key key = { word_at(link, place.string + PHP_STRING_HASH),
-				  word_at(link, place.string + PHP_STRING_LENGTH),
-				  word_at(link, place.pointer) };
 	struct string_key anywhere = { key.hash, key.length };
 	const char *known = cache_find(strings, &key, sizeof(key));
 
-	if (!known && key.hash && key.length < TEXT_SIZE &&
-	    runtime_read(process, key.address + PHP_STRING_TEXT, text, key.length) == 0 &&
-	    hash_of(text, key.length) == key.hash) {
-		text[key.length] = '\0';
+	if (!known && runtime_read(process, key.address + PHP_STRING_TEXT, text, key.length) == 0 &&
+	    hash_of(text, key.length) == key.hash)
 		return keep_string(strings, key, text) ?: keep_string(strings, anywhere, text);
-	}
 	if (!known && !(known = cache_find(strings, &anywhere, sizeof(anywhere))))
 		return -ESTALE;
 	stpcpy(text, known);
 	return 0;
 }
 
-static int find_function(struct runtime_process *process, const uint8_t *link, struct php_string_place place,
-			 char text[TEXT_SIZE])
+/*
+ * The probes cannot read a page of opcache's shared memory that this process has never touched. Its strings
+ * do not change, so one of those can be read now.
+ */
+static struct string_key late_key(struct runtime_process *process, uint64_t address)
+{
+	uint8_t header[PHP_STRING_TEXT];
+
+	if (runtime_read(process, address, header, sizeof(header)) < 0 ||
+	    (number_at(header, PHP_STRING_FLAGS, 4) & PHP_STRING_IS_PERMANENT) != PHP_STRING_IS_PERMANENT)
+		return (struct string_key){};
+	return (struct string_key){ word_at(header, PHP_STRING_HASH), word_at(header, PHP_STRING_LENGTH),
+				    address };
+}
+
+static int find_string(struct cache *strings, struct runtime_process *process, const uint8_t *link,
+		       struct php_string_place place, char text[TEXT_SIZE])
 {
 	const uint8_t *sampled = link + place.string + PHP_STRING_TEXT;
-	uint64_t length = MIN(word_at(link, place.string + PHP_STRING_LENGTH), TEXT_SIZE - 1);
+	struct string_key key = { word_at(link, place.string + PHP_STRING_HASH),
+				  word_at(link, place.string + PHP_STRING_LENGTH),
+				  word_at(link, place.pointer) };
+	size_t sampled_bytes = key.length ? place.text_bytes : 0;
 
-	text[length] = '\0';
-	if (length <= SAMPLED_NAME_BYTES)
-		memcpy(text, sampled, length);
-	else if (runtime_read(process, word_at(link, place.pointer) + PHP_STRING_TEXT, text, length) < 0 ||
-		 memcmp(text, sampled, SAMPLED_NAME_BYTES) != 0)
+	if (!key.length)
+		key = late_key(process, key.address);
+	if (!key.length || key.length >= TEXT_SIZE)
 		return -ESTALE;
-	return text[0] ? 0 : -ESTALE;
+	text[key.length] = '\0';
+	if (key.length <= sampled_bytes) {
+		memcpy(text, sampled, key.length);
+		return 0;
+	}
+	if (key.hash)
+		return find_by_hash(strings, process, key, text);
+	/* PHP hashes a string only when it needs to. */
+	if (!sampled_bytes || runtime_read(process, key.address + PHP_STRING_TEXT, text, key.length) < 0)
+		return -ESTALE;
+	return memcmp(text, sampled, sampled_bytes) == 0 ? 0 : -ESTALE;
 }
 
 static int find_name(struct php_frames *frames, struct runtime_process *process, const uint8_t *link,
@@ -105,7 +126,7 @@ static int find_name(struct php_frames *frames, struct runtime_process *process,
 		return 0;
 	}
 
-	int result = find_function(process, link, frames->at.name, function);
+	int result = find_string(&frames->strings, process, link, frames->at.name, function);
 
 	/* A closure's name already says where it is from. */
 	if (result == 0 && word_at(link, frames->at.class) && !strchr(function, '{'))

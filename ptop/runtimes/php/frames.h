@@ -12,6 +12,7 @@
 /* Places in a link: of the pointer to a string, and of the string. */
 struct php_string_place {
 	int pointer, string;
+	size_t text_bytes; /* how much of its text the link has */
 };
 
 struct php_frames {
