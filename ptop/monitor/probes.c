@@ -7,7 +7,6 @@
 #include "ptop/monitor/privilege.h"
 #include "ptop/monitor/uprobes.h"
 
-#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 #define TYPICAL_SAMPLE_BYTES (8 * KIB)
 #define RING_BYTES_MIN (2 * MIB)
 #define RING_BYTES_MAX (8 * MIB)

@@ -7,6 +7,7 @@
 #include "common/vec.h"
 
 #define COMM_SIZE 16
+#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 #define CREDENTIAL_GROUPS_MAX 64
 
 struct process_summary {

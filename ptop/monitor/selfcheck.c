@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "ptop/monitor/apparmor.h"
 #include "ptop/monitor/coverage.h"
 #include "ptop/monitor/events.h"
 #include "ptop/monitor/privilege.h"
@@ -94,6 +95,8 @@ int selfcheck_run(struct child *worker, struct error *error)
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
 		ready &= report(features[i].name, features[i].check(&problem), &problem);
 	/* Otherwise they would only fail for the reasons already given. */
+	if (ready && apparmor_confines_ptop())
+		report("AppArmor", apparmor_check_host(&problem), &problem);
 	if (ready)
 		try_probes(worker);
 	if (protocol_send(PROTOCOL_FD, FRAME_END, &(struct window_report){}) < 0)

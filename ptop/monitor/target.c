@@ -5,6 +5,7 @@
 #include <sys/pidfd.h>
 
 #include "common/policy.h"
+#include "ptop/monitor/apparmor.h"
 #include "ptop/monitor/privilege.h"
 
 struct match {
@@ -70,10 +71,7 @@ static int open_first(struct target *target, pid_t pid, struct error *error)
 	int result = candidate_open(&target->first, &summary);
 
 	if (result == -EACCES)
-		return error_set(
-			error, result,
-			"process %d cannot be read: a security module such as AppArmor denies ptop ptrace access to it",
-			pid);
+		return apparmor_explain_denial(pid, error);
 	if (result < 0)
 		return error_set(error, -ESRCH, "process %d has exited", pid);
 	target->report.pid = pid;
@@ -166,8 +164,21 @@ static int find_matches(struct target *target, const struct process_table *table
 	return 0;
 }
 
-static int explain_absence(const struct allowlist *list, const char *workload, struct error *error)
+/* Only comm can be read of a process that a security module hides. */
+static bool is_hidden_namesake(const struct process_summary *process, const char *workload)
 {
+	auto_release(candidate_close) struct candidate candidate = CANDIDATE_UNOPENED;
+
+	return strncmp(process->comm, workload, COMM_SIZE - 1) == 0 &&
+	       candidate_open(&candidate, process) == -EACCES;
+}
+
+static int explain_absence(const struct process_table *table, const struct allowlist *list,
+			   const char *workload, struct error *error)
+{
+	vec_for_each(process, &table->all)
+		if (is_hidden_namesake(process, workload))
+			return apparmor_explain_denial(process->pid, error);
 	vec_for_each(entry, &list->entries)
 		if (entry->namespace && equals(entry->workload, workload) && match_check_pod_logs(error) < 0)
 			return -EPERM;
@@ -199,7 +210,7 @@ static int choose_among(struct target *target, const struct allowlist *list, con
 	if (first && open_first(target, first->pid, error) == 0)
 		match = find_entry(&target->first, list, workload);
 	if (!match.entry)
-		return explain_absence(list, workload, error);
+		return explain_absence(&table, list, workload, error);
 	describe(target, workload, match.by, &match);
 	return 0;
 }

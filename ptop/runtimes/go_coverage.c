@@ -8,7 +8,7 @@ static void explain_problem(const struct go_process *process, int problem, struc
 	if (problem == -EACCES)
 		axis_degrade(
 			report, AXIS_UNAVAILABLE,
-			"Go keeps these records in its own memory, which ptop cannot open (%s); a security module must let ptop trace the target",
+			"Go keeps these records in its own memory, which ptop cannot open (%s); a security module must let ptop trace the target (for AppArmor, in /etc/apparmor.d/local/witness-ptop)",
 			strerror(process->open_error));
 	else if (problem == -E2BIG)
 		axis_degrade(report, AXIS_UNAVAILABLE, "the Go runtime has records of more than %d stacks",

@@ -230,4 +230,5 @@ def test_memory_that_cannot_be_opened_is_the_reason(tmp_path):
                   tmp_path, target.pid, BUILD / "witness")
     assert outcome(Capture(tmp_path / "out"), "lock") == (
         "unavailable", "Go keeps these records in its own memory, which ptop cannot open (No such device or "
-        "address); a security module must let ptop trace the target")
+        "address); a security module must let ptop trace the target (for AppArmor, in "
+        "/etc/apparmor.d/local/witness-ptop)")
