@@ -1,7 +1,7 @@
 sources_named = $(shell find bpf common ptop witness tests demo -type f \( $(1) \) 2>/dev/null | sort)
 C_FILES = $(call sources_named,-name '*.[ch]' -o -name '*.cc')
 GO_FILES = $(call sources_named,-name '*.go')
-SHELL_FILES = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci scripts tests demo 2>/dev/null)
+SHELL_FILES = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci scripts tests demo packaging 2>/dev/null) packaging/completion/witness
 TIDY_STAMPS = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 .PHONY: lint tidy format

@@ -1,0 +1,48 @@
+"""Bash completion, which reads what it offers from --help."""
+import re
+
+import pytest
+
+from support import BUILD, ROOT, run
+
+SCRIPT = f"""
+source /usr/share/bash-completion/bash_completion
+source {ROOT}/packaging/completion/witness
+COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE="$*" COMP_POINT=${{#COMP_LINE}}
+_witness "$1"
+printf '%s\\n' "${{COMPREPLY[@]}}"
+"""
+CLI = ROOT / "witness" / "cli"
+SUBCOMMANDS = set(re.findall(r"&(\w+)_subcommand", (CLI / "main.c").read_text()))
+
+
+def offered(line, **options):
+    return set(run("bash", "-c", SCRIPT, "bash", BUILD / "witness", *line.split(" "), **options).stdout.split())
+
+
+def test_every_subcommand_is_offered():
+    assert offered("") == SUBCOMMANDS | {"--help", "--version"}
+    assert offered("d") == {"diff", "doctor"}
+
+
+@pytest.mark.parametrize("subcommand", sorted(SUBCOMMANDS))
+def test_the_options_offered_are_those_that_the_parser_takes(subcommand):
+    source = "".join(path.read_text() for path in CLI.glob(f"{subcommand}*.c"))
+    parsed = {f"--{name}" for name in re.findall(r'\{ "([a-z-]+)", \w+_argument', source)}
+    assert offered(f"{subcommand} --") == parsed | {"--help"}
+
+
+def test_a_value_is_completed_by_its_kind(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+
+    assert offered("capture --kind ") == {"head", "replicate"}
+    assert offered("capture --out f", cwd=tmp_path) == {"folder"}
+    assert offered("diff --base f", cwd=tmp_path) == offered("report f", cwd=tmp_path) == {"file", "folder"}
+    assert offered("capture --duration f", cwd=tmp_path) == set()
+
+
+def test_the_hubs_actions_are_offered():
+    assert offered("hub ") >= {"tenant", "token"}
+    assert offered("hub tenant ") >= {"add", "enable", "disable"}
+    assert offered("hub token re") == {"revoke"}
