@@ -6,7 +6,7 @@ services:
     image: ${WITNESS_IMAGE:-localhost/witness:0.1.0}
     restart: unless-stopped
     pid: host
-    # The host's name and its loopback, where a hub may listen. The agent opens no port.
+    # The host's name and its loopback, where a hub may listen.
     network_mode: host
     uts: host
     cap_drop: [ALL]

@@ -13,7 +13,8 @@ _witness "$1"
 printf '%s\\n' "${{COMPREPLY[@]}}"
 """
 CLI = ROOT / "witness" / "cli"
-SUBCOMMANDS = set(re.findall(r"&(\w+)_subcommand", (CLI / "main.c").read_text()))
+SUBCOMMANDS = {name for path in CLI.glob("*.c")
+               for name in re.findall(r'_subcommand = {\s+\.name = "(\w+)"', path.read_text())}
 
 
 def offered(line, **options):
@@ -28,7 +29,8 @@ def test_every_subcommand_is_offered():
 @pytest.mark.parametrize("subcommand", sorted(SUBCOMMANDS))
 def test_the_options_offered_are_those_that_the_parser_takes(subcommand):
     source = "".join(path.read_text() for path in CLI.glob(f"{subcommand}*.c"))
-    parsed = {f"--{name}" for name in re.findall(r'\{ "([a-z-]+)", \w+_argument', source)}
+    rows = re.findall(r'{ "([a-z-]+)", \w+_argument|(?:WITH_VALUE|FLAG)\(\w+, "([a-z-]+)"', source)
+    parsed = {"--" + "".join(row) for row in rows}
     assert offered(f"{subcommand} --") == parsed | {"--help"}
 
 
@@ -43,6 +45,7 @@ def test_a_value_is_completed_by_its_kind(tmp_path):
 
 
 def test_the_hubs_actions_are_offered():
-    assert offered("hub ") >= {"tenant", "token"}
+    nouns = re.findall(r'^\t{ "(\w+)", (?:NULL|"\w+"), ', (CLI / "hub_admin.c").read_text(), re.MULTILINE)
+    assert offered("hub ") == set(nouns)
     assert offered("hub tenant ") >= {"add", "enable", "disable"}
     assert offered("hub token re") == {"revoke"}

@@ -31,7 +31,7 @@ spec:
   selector:
     matchLabels:
       {{- include "witness.selector" $part | nindent 6 }}
-  # An agent has no port to probe. One that refuses to start exits within this time, which halts a rollout.
+  # An agent need have no port to probe. One that refuses to start exits within this time, which halts a rollout.
   minReadySeconds: 15
   template:
     metadata:
@@ -79,6 +79,8 @@ spec:
             appArmorProfile: {{ toJson $appArmor }}
           env:
             - name: RUNNER_INSTANCE_ID
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: RUNNER_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             {{- if $hubUrl }}
             - name: RUNNER_ENROLL_URL
