@@ -5,6 +5,7 @@
 # make lint       formatting and static checks; `make format` mends the formatting
 # make bench      speed and accuracy beside the peers
 # make install    honours PREFIX and DESTDIR
+# make deb        a Debian package; `make image` builds a container image
 
 VERSION = 0.1.0
 PREFIX ?= /usr/local

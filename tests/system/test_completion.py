@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from support import BUILD, ROOT, run
+from support import BUILD, ROOT, run, witness
 
 SCRIPT = f"""
 source /usr/share/bash-completion/bash_completion
@@ -18,7 +18,8 @@ SUBCOMMANDS = {name for path in CLI.glob("*.c")
 
 
 def offered(line, **options):
-    return set(run("bash", "-c", SCRIPT, "bash", BUILD / "witness", *line.split(" "), **options).stdout.split())
+    return set(run("bash", "-c", SCRIPT, "bash", BUILD / "witness", *line.split(" "),
+                   **options).stdout.split())
 
 
 def test_every_subcommand_is_offered():
@@ -30,8 +31,12 @@ def test_every_subcommand_is_offered():
 def test_the_options_offered_are_those_that_the_parser_takes(subcommand):
     source = "".join(path.read_text() for path in CLI.glob(f"{subcommand}*.c"))
     rows = re.findall(r'{ "([a-z-]+)", \w+_argument|(?:WITH_VALUE|FLAG)\(\w+, "([a-z-]+)"', source)
-    parsed = {"--" + "".join(row) for row in rows}
-    assert offered(f"{subcommand} --") == parsed | {"--help"}
+    in_its_table = {"--" + "".join(row) for row in rows}
+    options = offered(f"{subcommand} --")
+
+    assert options >= in_its_table | {"--help"}
+    for shared in options - in_its_table - {"--help"}:
+        assert f"unknown option {shared}" not in witness(subcommand, shared, "1", "--wrong", status=2).stderr
 
 
 def test_a_value_is_completed_by_its_kind(tmp_path):

@@ -51,12 +51,15 @@ class Cluster:
                                          cwd=self.folder))
 
     def start_api_server(self):
-        run("openssl", "ecparam", "-genkey", "-noout", "-name", "prime256v1", "-out", self.folder / "accounts.key")
+        run("openssl", "ecparam", "-genkey", "-noout", "-name", "prime256v1", "-out",
+            self.folder / "accounts.key")
         (self.folder / "tokens").write_text(f"{self.token},admin,1,system:masters\n")
         self.start("etcd", "--data-dir=etcd", "--unsafe-no-fsync")
         self.start("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1",
-                   "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--cert-dir=certificates",
-                   "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
+                   "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+                   "--cert-dir=certificates",
+                   "--service-account-key-file=accounts.key",
+                   "--service-account-signing-key-file=accounts.key",
                    "--service-account-issuer=https://localhost", "--token-auth-file=tokens",
                    "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/24",
                    "--kubelet-preferred-address-types=Hostname")

@@ -1,4 +1,4 @@
-"""A guest with a Debian disk and systemd, which runs one script after another and forgets them all at the end."""
+"""A guest with a Debian disk and systemd, which runs one script after another. The disk is left as it was."""
 import contextlib
 import hashlib
 import shutil
@@ -53,14 +53,14 @@ class Machine:
             shutil.copy(file, self.share)
 
     def run(self, script, status=0):
-        """Runs it with `bash -e` as root, insists on its exit status unless that is None, and returns its output."""
+        """Returns its output under `bash -e` as root. Insists on its exit status, unless that is None."""
         self.jobs += 1
         job = self.share / f"job{self.jobs}"
         job.write_text(script)
         print(job.name, file=self.port, flush=True)
-        self.status = int(self.answer())
+        got = int(self.answer())
         output = job.with_suffix(".out").read_text(errors="replace")
-        assert status in (None, self.status), f"{script}\nexit {self.status}\n{output}"
+        assert status in (None, got), f"{script}\nexit {got}\n{output}"
         return output
 
     def until(self, condition, otherwise=":", pause=1):
@@ -71,6 +71,9 @@ class Machine:
 
     def status_of(self, pid):
         return dict(line.split(":\t", 1) for line in self.run(f"cat /proc/{pid}/status").splitlines())
+
+    def label_of(self, pid):
+        return self.run(f"cat /proc/{pid}/attr/apparmor/current").strip()
 
     def denials(self):
         """What AppArmor has refused to witness and ptop since this was last asked."""

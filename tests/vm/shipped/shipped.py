@@ -25,7 +25,8 @@ def service():
 
 def go_service():
     """`records nap=MS` is Go, so its alloc axis needs its memory."""
-    return rig.build("records", "/usr/bin/go", "build", "-o", "{out}", "go_records/records.go", CGO_ENABLED="0")
+    return rig.build("records", "/usr/bin/go", "build", "-o", "{out}", "go_records/records.go",
+                     CGO_ENABLED="0")
 
 
 def targets_archive(folder):
@@ -46,7 +47,8 @@ def settings_in(text):
 
 
 def write_targets(machine, *entries):
-    machine.run(f"mkdir -p /etc/witness; echo '{json.dumps({'targets': entries})}' >/etc/witness/targets.json")
+    text = json.dumps({"targets": entries})
+    machine.run(f"mkdir -p /etc/witness; echo '{text}' >/etc/witness/targets.json")
 
 
 def assert_unprivileged(machine, pid, profile):
@@ -55,7 +57,7 @@ def assert_unprivileged(machine, pid, profile):
     assert "0" not in status["Uid"].split()
     assert [status[f"Cap{kind}"] for kind in ("Inh", "Prm", "Eff", "Amb", "Bnd")] == [NONE] * 4 + [FIVE]
     assert status["NoNewPrivs"] == "0"
-    assert machine.run(f"cat /proc/{pid}/attr/apparmor/current") == f"{profile} (enforce)\n"
+    assert machine.label_of(pid) == f"{profile} (enforce)"
 
 
 class Hub:
@@ -74,7 +76,8 @@ class Hub:
     def functions(self, outcome, axis="cpu"):
         assert outcome["status"] == "pushed", outcome
         self.machine.run(f"{self.curl} -o profile {self.url}/{outcome['id']}/axes/{axis}")
-        return [function["name"] for function in witness_json("report", self.machine.share / "profile")["functions"]]
+        return [function["name"]
+                for function in witness_json("report", self.machine.share / "profile")["functions"]]
 
     def assert_captures_native(self, workload="service", version="v1"):
         outcome = self.capture(workload, version)

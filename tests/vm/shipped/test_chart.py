@@ -9,15 +9,18 @@ from shipped import CAPABILITIES, VERSION
 from support import ROOT
 
 LEAST = {"image": {"repository": "registry.example.com/witness"},
-         "agent": {"targets": [{"namespace": "prod", "workload": "pricing", "uid": 1000000}], "tenant": "acme",
+         "agent": {"targets": [{"namespace": "prod", "workload": "pricing", "uid": 1000000}],
+                   "tenant": "acme",
                    "hubUrl": "https://hub.example.com", "tokenSecret": "bootstrap"}}
 VARIANTS = {
     "least": {},
     "own-hub": {"agent": {"hubUrl": "", "caSecret": "tls"},
-                "hub": {"enabled": True, "tlsSecret": "tls", "args": ["--host-name=a"], "storage": {"className": "b"}}},
+                "hub": {"enabled": True, "tlsSecret": "tls", "args": ["--host-name=a"],
+                        "storage": {"className": "b"}}},
     "hub-alone": {"agent": {"enabled": False}, "hub": {"enabled": True, "tlsSecret": "tls"}},
     "no-hub": {"image": {"digest": "sha256:" + "0" * 64, "pullSecrets": [{"name": "pull"}]},
-               "agent": {"hubUrl": "", "settings": {"exporters": []}, "appArmorProfile": {"type": "Unconfined"},
+               "agent": {"hubUrl": "", "settings": {"exporters": []},
+                         "appArmorProfile": {"type": "Unconfined"},
                          "env": [{"name": "HTTPS_PROXY", "value": "http://proxy:3128"}]}},
 }
 
@@ -36,7 +39,8 @@ def render(cluster, changes, **options):
 
 
 def submit(cluster, manifest, **options):
-    return cluster.kubectl("create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--output=json",
+    return cluster.kubectl("create", "--dry-run=server", "--validate=strict", "--warnings-as-errors",
+                           "--output=json",
                            "-f", "-", input=manifest, **options)
 
 
@@ -62,7 +66,8 @@ def test_the_chart_passes_strict_validation_and_asks_for_no_permission(cluster, 
     assert ("StatefulSet" in objects) == ("hub" in VARIANTS[variant])
     if variant != "hub-alone":
         assert_ptop_can_gain_its_capabilities(objects["DaemonSet"]["spec"]["template"]["spec"])
-        assert json.loads(objects["ConfigMap"]["data"]["targets.json"]) == {"targets": LEAST["agent"]["targets"]}
+        listed = json.loads(objects["ConfigMap"]["data"]["targets.json"])
+        assert listed == {"targets": LEAST["agent"]["targets"]}
 
 
 def test_the_validation_is_strict(cluster):
@@ -71,7 +76,8 @@ def test_the_validation_is_strict(cluster):
 
 
 def test_the_sidecar_passes_strict_validation(cluster):
-    pod = accepted(cluster, (CHART.parent / "sidecar.yaml").read_text())["Deployment"]["spec"]["template"]["spec"]
+    pod = accepted(cluster,
+                   (CHART.parent / "sidecar.yaml").read_text())["Deployment"]["spec"]["template"]["spec"]
     assert pod["shareProcessNamespace"]
     assert_ptop_can_gain_its_capabilities(pod)
 

@@ -1,4 +1,4 @@
-"""The compose file under Docker, then the chart and the sidecar under a kubelet, in one boot. They run in order.
+"""The compose file under Docker, then the chart and the sidecar under a kubelet, in order and in one boot.
 
 The guest has Debian 12's kernel and Debian 13's programs, since Debian 12's Docker does not know CAP_BPF.
 """
@@ -42,10 +42,11 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory, cluster):
-    with booted(disk("trixie", PACKAGES), tmp_path_factory.mktemp("share"), NETWORK, cluster.inside) as machine:
-        machine.put(ARCHIVE, service(), ROOT / "packaging/compose/compose.yaml")
+    with booted(disk("trixie", PACKAGES), tmp_path_factory.mktemp("share"), NETWORK,
+                cluster.inside) as machine:
+        machine.put(ARCHIVE, service(), ROOT / "packaging/compose/compose.yaml", ROOT / "apparmor/witness")
         targets_archive(machine.share)
-        machine.run(f"apparmor_parser --replace --skip-cache <<'END'\n{(ROOT / 'apparmor/witness').read_text()}END")
+        machine.run("apparmor_parser --replace --skip-cache witness")
         yield machine
 
 
@@ -60,7 +61,8 @@ def hub(machine):
             --security-opt no-new-privileges -v witness-hub:/var/lib/witness-hub {IMAGE} hub""")
     machine.until("curl -sf http://127.0.0.1:4747/healthz", "docker logs hub")
     settings = settings_in(machine.run("docker exec hub witness hub init acme"))
-    write_targets(machine, {"workload": "service", "cgroup": "/system.slice/target.service"}, {"workload": "records"})
+    write_targets(machine, {"workload": "service", "cgroup": "/system.slice/target.service"},
+                  {"workload": "records"})
     machine.run(f"""
         printf '%s\\n' RUNNER_TENANT=acme RUNNER_ENROLL_URL=http://127.0.0.1:4747 >/etc/witness/agent.env
         install -d -m 0700 /etc/credstore
@@ -72,7 +74,8 @@ def hub(machine):
 
 
 def await_connection(machine):
-    machine.until(f"docker logs {AGENT} 2>&1 | grep -qE 'connected to|cannot|missing'", f"docker logs {AGENT}", pause=5)
+    machine.until(f"docker logs {AGENT} 2>&1 | grep -qE 'connected to|cannot|missing'",
+                  f"docker logs {AGENT}", pause=5)
     assert "connected to" in (log := machine.run(f"docker logs {AGENT}")), (log, machine.denials())
     return log
 
@@ -92,8 +95,8 @@ def test_compose_captures_a_host_process_with_no_tracefs(machine, hub):
 
 
 def test_compose_captures_a_process_in_another_container(machine, hub):
-    machine.run(f"docker run -d --name target --network none --user 1000 {TARGETS_IMAGE} /records nap=9999999")
-    assert machine.run(f"cat /proc/{pid_of(machine, 'target')}/attr/apparmor/current") == "docker-default (enforce)\n"
+    machine.run(f"docker run -d --name target --network none -u 1000 {TARGETS_IMAGE} /records nap=9999999")
+    assert machine.label_of(pid_of(machine, "target")) == "docker-default (enforce)"
     hub.assert_captures_go()
     assert machine.denials() == []
 
@@ -104,7 +107,8 @@ def test_too_little_memory_gives_the_oom_reason_and_the_container_lives_on(machi
     outcome = hub.capture("records", "v2")
     machine.run("docker kill target")
 
-    assert outcome["status"] == "failed" and f"{OOM_REASON} (memory limit 12 MiB" in outcome["reason"], outcome
+    assert outcome["status"] == "failed", outcome
+    assert f"{OOM_REASON} (memory limit 12 MiB" in outcome["reason"]
     assert pid_of(machine, AGENT) == pid
 
 
@@ -150,32 +154,39 @@ def await_log(cluster, namespace, source, text):
     def log():
         return cluster.kubectl("-n", namespace, "logs", *source, status=None).stdout
 
-    wait_for(lambda: text in log(), lambda: log() + cluster.kubectl("-n", namespace, "describe", "pods").stdout, pause=5)
+    wait_for(lambda: text in log(),
+             lambda: log() + cluster.kubectl("-n", namespace, "describe", "pods").stdout, pause=5)
     return log()
 
 
 def apply(cluster, kind, name, spec, namespace="default"):
     cluster.kubectl("-n", namespace, "create", "-f", "-",
-                    input=json.dumps({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}))
+                    input=json.dumps({"apiVersion": "v1", "kind": kind, "metadata": {"name": name},
+                                      "spec": spec}))
 
 
 @pytest.fixture(scope="module")
 def release(machine, cluster, node):
     """As docs/install-kubernetes.md has it, but with the hub's own address, since this cluster has no DNS."""
     certificate, key = machine.share / "ca.crt", cluster.folder / "tls.key"
-    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-subj",
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes",
+        "-subj",
         "/CN=hub", "-addext", f"subjectAltName=IP:{HUB_POD}", "-out", certificate, "-keyout", key)
     cluster.kubectl("-n", "witness", "create", "secret", "generic", "tls", "--type=kubernetes.io/tls",
-                    f"--from-file=tls.crt={certificate}", f"--from-file=tls.key={key}", f"--from-file={certificate}")
-    apply(cluster, "PersistentVolume", "hub", {"capacity": {"storage": "20Gi"}, "accessModes": ["ReadWriteOnce"],
-                                               "hostPath": {"path": "/srv/hub"}})
+                    f"--from-file=tls.crt={certificate}", f"--from-file=tls.key={key}",
+                    f"--from-file={certificate}")
+    apply(cluster, "PersistentVolume", "hub",
+          {"capacity": {"storage": "20Gi"}, "accessModes": ["ReadWriteOnce"],
+           "hostPath": {"path": "/srv/hub"}})
     cluster.helm("install", "-n", "witness", "witness", values={
         "image": {"repository": "localhost/witness"}, "hub": {"enabled": True, "tlsSecret": "tls"},
-        "agent": {"tenant": "acme", "hubUrl": f"https://{HUB_POD}:4747", "tokenSecret": "bootstrap", "caSecret": "tls",
+        "agent": {"tenant": "acme", "hubUrl": f"https://{HUB_POD}:4747", "tokenSecret": "bootstrap",
+                  "caSecret": "tls",
                   "targets": [{"namespace": "prod", "workload": "service"}]}})
     await_log(cluster, "witness", ["witness-hub-0"], "listening")
     settings = settings_in(
-        cluster.kubectl("-n", "witness", "exec", "witness-hub-0", "--", "witness", "hub", "init", "acme").stdout)
+        cluster.kubectl("-n", "witness", "exec", "witness-hub-0", "--", "witness", "hub", "init",
+                        "acme").stdout)
     for namespace, name in ("witness", "bootstrap"), ("default", "witness-bootstrap"):
         cluster.kubectl("-n", namespace, "create", "secret", "generic", name,
                         f"--from-literal=token={settings['RUNNER_BOOTSTRAP_TOKEN']}")
@@ -185,7 +196,8 @@ def release(machine, cluster, node):
 def test_the_daemonset_captures_the_twin_in_the_listed_namespace(machine, cluster, release):
     for namespace, step in ("prod", "spin"), ("staging", "idle"):
         apply(cluster, "Pod", "twin", {"terminationGracePeriodSeconds": 0, "containers": [
-            {"name": "twin", "image": TARGETS_IMAGE, "command": ["/service", "ready", "idle", step]}]}, namespace)
+            {"name": "twin", "image": TARGETS_IMAGE, "command": ["/service", "ready", "idle", step]}]},
+              namespace)
     await_log(cluster, "witness", ["daemonset/witness-agent"], "connected to")
     for namespace in "prod", "staging":
         await_log(cluster, namespace, ["twin"], "1")
@@ -207,9 +219,10 @@ def test_a_nodes_new_pod_keeps_its_identity(cluster, release):
 
 def test_the_sidecar_captures_its_pods_service(machine, cluster, release):
     manifest = (ROOT / "packaging/kubernetes/sidecar.yaml").read_text()
+    command = "\n          command: [/records, nap=9999999]"
     for example, ours in {
             f"registry.example.com/witness:{VERSION}": IMAGE, "hub.example.com": HUB_POD,
-            "registry.example.com/checkout-api:1.0": f"{TARGETS_IMAGE}\n          command: [/records, nap=9999999]",
+            "registry.example.com/checkout-api:1.0": TARGETS_IMAGE + command,
             '"checkout-api"': '"records"',
             'ca.crt: ""': f"ca.crt: {json.dumps((machine.share / 'ca.crt').read_text())}"}.items():
         manifest = manifest.replace(example, ours)

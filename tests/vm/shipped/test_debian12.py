@@ -1,4 +1,4 @@
-"""The package and its units, then the image under podman, in one boot of Debian 12. The tests run in order."""
+"""The package and its units, then the image under podman, in order and in one boot of Debian 12."""
 import json
 import re
 
@@ -105,7 +105,7 @@ def test_an_upgrade_keeps_the_identity_and_the_history(machine, hub, start_servi
     run("dpkg-deb", "-Znone", "--build", tmp_path / "next", machine.share / "next.deb")
     start_service("service spin")
     as_agent = "runuser -u witness -- witness {} --state-dir /var/lib/witness/agent"
-    machine.run(as_agent.format("capture --workload service --version old --axes cpu --duration 1 --warmup 0"))
+    machine.run(as_agent.format("capture --workload service --version old --axes cpu --duration 1"))
     identity, pid = machine.run("cat /var/lib/witness/agent/identity.json"), agent_pid(machine)
 
     machine.run("mv /etc/credstore/witness.bootstrap-token /root; dpkg --install next.deb")
@@ -114,8 +114,9 @@ def test_an_upgrade_keeps_the_identity_and_the_history(machine, hub, start_servi
     assert agent_pid(machine) not in (0, pid)
     assert machine.run("cat /var/lib/witness/agent/identity.json") == identity
     assert '"old"' in machine.run(as_agent.format("history --json"))
-    outcome = json.loads(machine.run(f"""WITNESS_TOKEN={hub.settings["WITNESS_TOKEN"]} witness request --json \\
-        --hub http://127.0.0.1:4747 --workload service --version v2 --duration 5 --warmup 0 --wait 2>/dev/null"""))
+    outcome = json.loads(machine.run(f"""
+        WITNESS_TOKEN={hub.settings["WITNESS_TOKEN"]} witness request --hub http://127.0.0.1:4747 --json \\
+            --workload service --version v2 --duration 5 --warmup 0 --wait 2>/dev/null"""))
     assert outcome["status"] == "pushed" and outcome["diff"], outcome
 
 
@@ -155,14 +156,16 @@ def test_under_podman_the_agent_sheds_ambient_capabilities_and_captures_another_
         {PODMAN} load -q -i {ARCHIVE.name}; {PODMAN} load -q -i targets.tar
         {PODMAN} run -d --name target --network none --user 1000 {TARGETS_IMAGE} /records nap=9999999
         {PODMAN} run -d --name agent --pid host --network host --cgroupns host --read-only --cap-drop ALL \\
-            --cap-add {",".join(CAPABILITIES)} --security-opt apparmor=witness --memory 512m --memory-swap 512m \\
+            --cap-add {",".join(CAPABILITIES)} --security-opt apparmor=witness \\
+            --memory 512m --memory-swap 512m -e RUNNER_INSTANCE_ID=podman \\
             -v witness:/var/lib/witness -v /etc/witness:/etc/witness:ro --env-file /etc/witness/agent.env \\
-            -e RUNNER_INSTANCE_ID=podman -e RUNNER_BOOTSTRAP_TOKEN=$(cat /root/witness.bootstrap-token) {IMAGE}""")
+            -v /root/witness.bootstrap-token:/run/secrets/token:ro \\
+            -e RUNNER_BOOTSTRAP_TOKEN_FILE=/run/secrets/token {IMAGE}""")
     pid_of = f"$({PODMAN} inspect -f '{{{{.State.Pid}}}}' %s)"
     machine.until("witness hub agent list | grep -q podman", f"{PODMAN} logs agent", pause=3)
 
     assert_unprivileged(machine, pid_of % "agent", "witness")
-    assert machine.run(f"cat /proc/{pid_of % 'target'}/attr/apparmor/current").startswith("containers-default-")
+    assert machine.label_of(pid_of % "target").startswith("containers-default-")
     hub.assert_captures_go()
     assert machine.denials() == []
     machine.run(f"{PODMAN} kill agent target")

@@ -38,9 +38,11 @@ def test_the_image_has_two_programs_their_libraries_and_no_shell(arch, tmp_path)
         assert {name for name in layer.getnames() if "bin/" in name} == {"bin/chown", "usr/bin/witness"}
         layer.extractall(tmp_path)
 
-    files = [path for path in tmp_path.rglob("*") if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
+    files = [path for path in tmp_path.rglob("*")
+             if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
     assert {path.read_bytes()[18] for path in files} == {ELF_MACHINES[arch]}
-    needed = {line.split("[")[1].rstrip("]") for line in run("readelf", "--dynamic", *files).stdout.splitlines()
+    needed = {line.split("[")[1].rstrip("]")
+              for line in run("readelf", "--dynamic", *files).stdout.splitlines()
               if "(NEEDED)" in line}
     assert needed <= {path.name for path in files}
 
@@ -52,7 +54,8 @@ def offline(tmp_path_factory):
     with private_network() as inside:
         def offline(*command, **options):
             return run(*inside, *command, cwd=folder, timeout=600, **options, env={
-                "PATH": os.environ["PATH"], "HOME": str(folder), "COSIGN_PASSWORD": "", "COSIGN_KEY": f"{folder}/ours.key"})
+                "PATH": os.environ["PATH"], "HOME": str(folder), "COSIGN_PASSWORD": "",
+                "COSIGN_KEY": f"{folder}/ours.key"})
 
         for name in "ours", "other":
             offline(COSIGN, "generate-key-pair", "--output-key-prefix", name)
@@ -62,7 +65,8 @@ def offline(tmp_path_factory):
 
 def test_signed_archives_verify_with_that_key_alone(offline):
     offline(*MAKE, "image-sign")
-    verify = COSIGN, "verify-blob", "--insecure-ignore-tlog", "--signature", IMAGES / "SHA256SUMS.sig", IMAGES / "SHA256SUMS"
+    verify = (COSIGN, "verify-blob", "--insecure-ignore-tlog", "--signature", IMAGES / "SHA256SUMS.sig",
+              IMAGES / "SHA256SUMS")
 
     offline(*verify, "--key", "ours.pub")
     assert "invalid signature" in offline(*verify, "--key", "other.pub", status=1).stderr
@@ -71,7 +75,8 @@ def test_signed_archives_verify_with_that_key_alone(offline):
 
 def test_a_pushed_image_verifies_with_that_key_alone(offline, tmp_path):
     registry = unpack("--only", "^docker-registry$", HOST_ARCH, "docker-registry") / "usr/bin/docker-registry"
-    (tmp_path / "config").write_text(json.dumps({"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": REGISTRY},
+    (tmp_path / "config").write_text(json.dumps({"version": "0.1", "storage": {"inmemory": {}},
+                                                 "http": {"addr": REGISTRY},
                                                  "log": {"level": "panic", "accesslog": {"disabled": True}}}))
     with running(*offline.inside, registry, "serve", tmp_path / "config", ready=False):
         wait_for(lambda: offline("ss", "-Hltn").stdout, lambda: "the registry does not listen")
