@@ -1,6 +1,6 @@
 """Servers that hold uploads to the rules of Pyroscope, Parca and OTLP. They share no code with Witness.
 
-Each reader turns a request into Received profiles, and asserts what its server's documents and sources demand.
+Each reader turns a request into Received profiles, and asserts what its server demands.
 """
 import base64
 import contextlib
@@ -112,7 +112,7 @@ def read_write_raw(request):
         labels = check_series_labels([(pair["name"], pair["value"]) for pair in series["labels"]["labels"]])
         for sample in series["samples"]:
             profile, _ = read_pprof(base64.b64decode(sample["rawProfile"], validate=True), labels)
-            assert all(re.fullmatch(r"[\w:]+", labels["__name__"] + name, re.ASCII) for name in profile.values)
+            assert re.fullmatch(r"[\w:]+", ":".join([labels["__name__"], *profile.values]), re.ASCII)
             yield profile
 
 
@@ -129,8 +129,8 @@ def read_otlp(request):
     assert (links[0].bytes(1), links[0].bytes(2)) == (bytes(16), bytes(8))
 
     def stack_of(sample):
-        return tuple(strings[functions[line.number(1)].number(1)]
-                     for index in stacks[sample.number(1)].numbers(1) for line in locations[index].all(3))[::-1]
+        lines = [line for index in stacks[sample.number(1)].numbers(1) for line in locations[index].all(3)]
+        return tuple(strings[functions[line.number(1)].number(1)] for line in reversed(lines))
 
     def tags_of(sample):
         tags = {strings[attributes[index].number(1)]:
@@ -150,7 +150,10 @@ def read_otlp(request):
                 value, = sample.numbers(4)
                 values[stack_of(sample), tags_of(sample)] += value
             name = f"{strings[profile.one(1).number(1)]}:{strings[profile.one(1).number(2)]}"
-            yield Received(labels, {name: values}, profile.number(3), profile.number(4))
+            by_type = {name: values}
+            if name == "samples:count" and strings[profile.one(5).number(1)] == "cpu":
+                by_type["cpu:nanoseconds"] = {key: count * profile.number(6) for key, count in values.items()}
+            yield Received(labels, by_type, profile.number(3), profile.number(4))
 
 
 READERS = {"hub": read_push, "pyroscope": read_push, "parca": read_write_raw, "otlp": read_otlp}
@@ -161,7 +164,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        status, headers, reply = self.server.replies.pop(0) if self.server.replies else self.server.usual_reply
+        status, headers, reply = (self.server.replies or [self.server.usual_reply]).pop(0)
         self.server.requests.append(Request(self.path, self.headers, body, time.monotonic(), status))
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(reply)}.items():

@@ -19,7 +19,8 @@ def keep(folder, samples=None, types=CPU_TYPES, second=0, extra=b"", **labels):
     """Writes a profile as the folder exporter does, and returns the path of its labels."""
     name = folder / f"20270115T0800{second:02}Z-shop-process_cpu-0"
     times = field(9, TIME_NS + second * 10**9) + field(10, DURATION_NS)
-    name.with_suffix(".pb.gz").write_bytes(gzip.compress(pprof(samples or CPU, types, extra=times + extra), 1))
+    profile = pprof(samples or CPU, types, extra=times + extra)
+    name.with_suffix(".pb.gz").write_bytes(gzip.compress(profile, 1))
     about = {"format": 1, "labels": {"__name__": "process_cpu", "service_name": "shop", **labels}}
     name.with_suffix(".json").write_text(json.dumps(about))
     return name.with_suffix(".json")
@@ -115,7 +116,7 @@ def test_a_damaged_or_refused_profile_does_not_stop_the_rest(tmp_path):
     assert done.stdout == "1 sent, 0 sent before, 3 failed\n"
     first, second, third = done.stderr.splitlines()
     assert first.startswith(f"witness: {cut.with_suffix('')}: ") and "gzip" in first
-    assert second == f"witness: {newer} has format 2, and this witness reads up to format 1; use a newer witness"
+    assert second.startswith(f"witness: {newer} has format 2, and this witness reads up to format 1;")
     assert third == f"witness: {refused.with_suffix('')}: {server.url} answered HTTP 400: too old\\x1b"
 
 

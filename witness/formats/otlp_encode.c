@@ -169,13 +169,32 @@ static Otlp__ValueType *new_type(struct encoder *encoder, struct profile_type ty
 	return out;
 }
 
+/* Servers work CPU time out from a count of samples and the period, so they would count this column twice. */
+static int find_redundant_cpu(const struct profile *profile)
+{
+	bool counts_ticks = profile_find_type(profile, "samples") >= 0 && profile->period &&
+			    equals(profile_string(profile, profile->period_type.name), "cpu");
+
+	return counts_ticks ? profile_find_type(profile, "cpu") : -ENOENT;
+}
+
+/* The period then carries what that column knew of lost samples. */
+static int64_t effective_period(const struct profile *profile)
+{
+	int cpu = find_redundant_cpu(profile), samples = profile_find_type(profile, "samples");
+
+	if (cpu < 0 || samples < 0 || !profile->magnitudes[samples])
+		return profile->period;
+	return profile->magnitudes[cpu] / profile->magnitudes[samples];
+}
+
 static void fill_profile(struct encoder *encoder, size_t column, Otlp__Profile *out)
 {
 	const struct profile *profile = encoder->profile;
 
 	out->sample_type = new_type(encoder, profile->types[column]);
 	out->period_type = new_type(encoder, profile->period_type);
-	out->period = profile->period;
+	out->period = effective_period(profile);
 	out->time_unix_nano = profile->time_ns;
 	out->duration_nano = profile->duration_ns;
 	out->samples = new_table(encoder, &otlp__sample__descriptor, profile_sample_count(profile));
@@ -326,8 +345,9 @@ static void fill_profiles(struct encoder *encoder, Otlp__ScopeProfiles *out)
 	encoder->has_failed |= !encoder->samples;
 	for (size_t id = 0; !encoder->has_failed && id < profile_sample_count(profile); id++)
 		describe_sample(encoder, id, &encoder->samples[id]);
-	for (; !encoder->has_failed && out->n_profiles < profile->type_count; out->n_profiles++)
-		fill_profile(encoder, out->n_profiles, out->profiles[out->n_profiles]);
+	for (size_t column = 0; !encoder->has_failed && column < profile->type_count; column++)
+		if ((int)column != find_redundant_cpu(profile))
+			fill_profile(encoder, column, out->profiles[out->n_profiles++]);
 }
 
 int otlp_encode(const struct profile *profile, const json_t *labels, struct buffer *out)
