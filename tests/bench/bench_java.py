@@ -80,9 +80,9 @@ def shares(profile):
 
 
 def bench_agreement(process, folder):
-    with under_jfr(process.pid, folder) as flight, \
-            under_witness(process.pid, folder, AGREEMENT_SECONDS, "--axes", "cpu") as capture:
-        pass
+    with under_jfr(process.pid, folder) as flight:
+        with under_witness(process.pid, folder, AGREEMENT_SECONDS, "--axes", "cpu") as capture:
+            pass
     (ours, our_count), (theirs, their_count) = shares(capture), shares(flight)
     print(f"samples under the handler: witness {our_count}, JFR {their_count}")
     worst = 0

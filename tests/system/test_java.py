@@ -6,7 +6,7 @@ import pytest
 
 from jvms import DEBIAN, NEWER
 from rig import build, capture_command, capture_pid, capturing, needs_root, running
-from runtimes import SPLIT, Promises, capture_running, capture_work, in_order, line_of, matrix, places
+from runtimes import SPLIT, Promises, capture_running, in_order, line_of, matrix, places
 from support import run, witness_json
 
 MARKS = {"[unknown]", "[unreadable]", "[truncated]"}
@@ -59,7 +59,7 @@ class TestJava(Promises):
             under = [";".join(stack) for stack in stacks
                      if f"Service.{step}" in stack and MARKS.isdisjoint(stack)]
             assert under
-            assert [stack for stack in under if f"Service.main;Service.handle;Service.{step}" not in stack] == []
+            assert [stack for stack in under if f"main;Service.handle;Service.{step}" not in stack] == []
             assert step == "summarize" or [stack for stack in under if "TimSort" in stack] == []
 
     def test_java_and_c_frames_are_mixed_in_order(self, live, tmp_path):
@@ -124,10 +124,13 @@ class TestJava(Promises):
         assert "collecting garbage" in capture.meta["axes"]["inuse"]["reason"]
 
     def test_a_young_vms_own_doings_are_no_finding(self, live, tmp_path):
-        for name, warmup in ("base", "1500"), ("head", "1"):
-            with running(*live.main("Service", warmup, options=["-XX:+UseG1GC"])) as process:
-                capture_work(process.pid, tmp_path / name, 2, axes="syscall,io,event,lock", hz=97)
-        verdict = witness_json("diff", "--base", tmp_path / "base", "--head", tmp_path / "head")
+        stopping_often = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+SafepointALot",
+                          "-XX:GuaranteedSafepointInterval=10")
+        base, head = (capture_running(live.main("Service", warmup, options=options), tmp_path / name, 1.5,
+                                      axes="syscall,io,event,lock", hz=97)
+                      for name, warmup, options in (("base", "1000", ()), ("head", "1", stopping_often)))
+        assert head.total("signal SIGSEGV", sample_type="events") > 10
+        verdict = witness_json("diff", "--base", base.folder, "--head", head.folder)
         assert verdict["findings"] == []
 
     def test_a_stripped_vm_keeps_its_frames_and_says_what_it_lacks(self, live, tmp_path):

@@ -355,7 +355,7 @@ START_TEST(loops_end)
 	start_thread();
 	stack[INTERPRETED_AT] = SLOT(INTERPRETED_AT);
 	stack[INTERPRETED_AT + 1] = interpreter + 16;
-	ck_assert_str_eq(walk(), LEAF MIDDLE "shop/Main.main:12 lost:0 ");
+	ck_assert_str_eq(walk(), LEAF "lost:0 ");
 }
 END_TEST
 

@@ -7,11 +7,9 @@
 /* The arguments of the method that the VM calls, and what the call stub saves. */
 #define CALL_STUB_BYTES_MAX 4096
 
-/* How many compiled frames past a supposed caller must hold up too. */
-enum proof {
-	ALONE,
-	WITH_ITS_CALLER,
-};
+/* How many frames above a supposed caller must hold up too. Earlier calls leave short runs that do. */
+#define ALONE 0
+#define WITH_ITS_CALLERS 8
 
 static uint64_t without_signature(uint64_t return_address)
 {
@@ -29,12 +27,16 @@ static struct vm_frame linked_at(const struct vm_walk *walk, uint64_t end)
 				  vm_walk_slot(walk, end, -2) };
 }
 
+static bool has_room_for_interpreted(struct vm_frame frame)
+{
+	return frame.fp % WORD == 0 && frame.fp >= frame.sp - VM_FRAME_BYTECODE * WORD;
+}
+
 const struct vm_method *vm_walk_interpreted_method(const struct vm_walk *walk, struct vm_frame frame)
 {
 	uint64_t bytecode = vm_walk_slot(walk, frame.fp, VM_FRAME_BYTECODE);
 
-	if (frame.fp % WORD || frame.fp < frame.sp - VM_FRAME_BYTECODE * WORD ||
-	    !vm_walk_slot(walk, frame.fp, 1))
+	if (!has_room_for_interpreted(frame) || !vm_walk_slot(walk, frame.fp, 1))
 		return NULL;
 
 	const struct vm_method *method =
@@ -55,16 +57,22 @@ uint64_t vm_walk_original_pc(const struct vm_walk *walk, const struct vm_blob *b
 	return pc >= blob->code && pc < blob->end ? pc : frame.pc;
 }
 
-/* Its method may be gone, and the frames above it can still be had. */
-static bool is_shaped_like_interpreted(const struct vm_walk *walk, struct vm_frame frame)
+/*
+ * The locals lie above the return address, so the caller's sp is kept apart. On arm64 an interpreted caller's
+ * lies below the link, and it has no use for it.
+ */
+static struct vm_frame interpreted_caller(const struct vm_walk *walk, uint64_t link, uint64_t caller_sp)
 {
-	return frame.fp % WORD == 0 && frame.fp >= frame.sp - VM_FRAME_BYTECODE * WORD &&
-	       vm_is_in_code_cache(walk->vm, linked_at(walk, frame.fp + LINK_BYTES).pc);
+	struct vm_frame caller = linked_at(walk, link + LINK_BYTES);
+
+	caller.sp = MAX(caller.sp, caller_sp);
+	return caller;
 }
 
-static bool can_resume(const struct vm_walk *walk, struct vm_frame frame, enum proof proof)
+static bool can_resume(const struct vm_walk *walk, struct vm_frame frame, unsigned int proof)
 {
 	struct vm *vm = walk->vm;
+	struct vm_frame caller;
 	struct vm_blob blob;
 
 	if (!vm_is_in_code_cache(vm, frame.pc))
@@ -75,12 +83,16 @@ static bool can_resume(const struct vm_walk *walk, struct vm_frame frame, enum p
 		return true;
 	if (!vm_blob_find(vm, frame.pc, &blob))
 		return false;
-	if (blob.kind == VM_BLOB_INTERPRETER)
-		return is_shaped_like_interpreted(walk, frame);
-	if (!vm_site_find(vm, &blob, vm_walk_original_pc(walk, &blob, frame), true).can_be_returned_to)
-		return false;
-	return proof == ALONE || blob.kind != VM_BLOB_COMPILED ||
-	       (blob.frame_bytes && can_resume(walk, linked_at(walk, frame.sp + blob.frame_bytes), ALONE));
+	if (blob.kind == VM_BLOB_INTERPRETER) {
+		/* Its method may be gone, and the frames above it can still be had. */
+		caller = interpreted_caller(walk, frame.fp, vm_walk_slot(walk, frame.fp, VM_FRAME_CALLER_SP));
+		return has_room_for_interpreted(frame) &&
+		       (proof ? can_resume(walk, caller, proof - 1) : vm_is_in_code_cache(vm, caller.pc));
+	}
+	caller = linked_at(walk, frame.sp + blob.frame_bytes);
+	return vm_site_find(vm, &blob, vm_walk_original_pc(walk, &blob, frame), true).can_be_returned_to &&
+	       (!proof || blob.kind != VM_BLOB_COMPILED ||
+		(blob.frame_bytes && can_resume(walk, caller, proof - 1)));
 }
 
 static bool is_higher(const struct vm_walk *walk, struct vm_frame caller)
@@ -88,7 +100,7 @@ static bool is_higher(const struct vm_walk *walk, struct vm_frame caller)
 	return caller.sp % WORD == 0 && caller.sp >= walk->frame.sp + walk->is_call;
 }
 
-static bool try_caller(struct vm_walk *walk, struct vm_frame caller, enum proof proof)
+static bool try_caller(struct vm_walk *walk, struct vm_frame caller, unsigned int proof)
 {
 	walk->caller = caller;
 	return is_higher(walk, caller) && can_resume(walk, caller, proof);
@@ -98,7 +110,7 @@ static bool try_caller(struct vm_walk *walk, struct vm_frame caller, enum proof 
 static bool try_any_caller(struct vm_walk *walk, struct vm_frame caller)
 {
 	if (vm_is_in_code_cache(walk->vm, caller.pc))
-		return try_caller(walk, caller, WITH_ITS_CALLER);
+		return try_caller(walk, caller, WITH_ITS_CALLERS);
 	walk->caller = caller;
 	return is_higher(walk, caller) && walk->sample->can_return_to(walk->sample, caller.pc);
 }
@@ -124,7 +136,13 @@ static bool calls_another_method(struct vm_walk *walk, uint64_t pc, const struct
 	if (!vm_blob_find(walk->vm, pc, &other) || other.kind != VM_BLOB_COMPILED)
 		return false;
 	return vm_blob_find(walk->vm, vm_site_find(walk->vm, &other, pc, true).callee, &other) &&
-	       other.kind == VM_BLOB_COMPILED && other.serial != blob->serial;
+	       other.kind == VM_BLOB_COMPILED && other.frame_bytes && other.scope.name != blob->scope.name;
+}
+
+static bool try_guess(struct vm_walk *walk, const struct vm_blob *blob, struct vm_frame caller,
+		      unsigned int proof)
+{
+	return try_caller(walk, caller, proof) && !calls_another_method(walk, caller.pc, blob);
 }
 
 static bool is_in_freed_code(struct vm *vm, uint64_t pc)
@@ -143,7 +161,7 @@ static bool search_upwards(struct vm_walk *walk, const struct vm_blob *blob, uin
 	for (uint64_t bytes = from_bytes; bytes <= from_bytes + SEARCH_BYTES; bytes += WORD) {
 		struct vm_frame caller = linked_at(walk, walk->frame.sp + bytes);
 
-		if (try_caller(walk, caller, WITH_ITS_CALLER) && !calls_another_method(walk, caller.pc, blob))
+		if (try_guess(walk, blob, caller, WITH_ITS_CALLERS))
 			return true;
 		/* If that is the caller, what lies above it would leave it out. */
 		if (is_in_freed_code(walk->vm, caller.pc))
@@ -159,7 +177,7 @@ bool vm_leave_compiled(struct vm_walk *walk, const struct vm_blob *blob, const s
 	if (walk->is_call && site->is_safepoint)
 		return try_caller(walk, built, ALONE);
 	if (walk->is_call)
-		return try_caller(walk, built, WITH_ITS_CALLER) ||
+		return try_guess(walk, blob, built, WITH_ITS_CALLERS) ||
 		       search_upwards(walk, blob, blob->frame_bytes);
 
 	bool is_frameless = !blob->frame_bytes || vm_arch_is_frameless(walk->frame.sp);
@@ -167,9 +185,10 @@ bool vm_leave_compiled(struct vm_walk *walk, const struct vm_blob *blob, const s
 		caller_in(walk, is_frameless ? VM_FRAME_ABSENT : site->posture, blob->frame_bytes);
 
 	/* The code that handles a poll at a return is out of line, and has no frame either. */
-	return try_caller(walk, likely, WITH_ITS_CALLER) ||
-	       try_caller(walk, caller_in(walk, VM_FRAME_ABSENT, 0), WITH_ITS_CALLER) ||
-	       search_upwards(walk, blob, blob->frame_bytes) || try_caller(walk, likely, ALONE);
+	return try_guess(walk, blob, likely, WITH_ITS_CALLERS) ||
+	       try_guess(walk, blob, caller_in(walk, VM_FRAME_ABSENT, 0), WITH_ITS_CALLERS) ||
+	       search_upwards(walk, blob, blob->frame_bytes) ||
+	       (try_caller(walk, likely, ALONE) && vm_caller_still_calls(walk, blob));
 }
 
 bool vm_caller_still_calls(const struct vm_walk *walk, const struct vm_blob *blob)
@@ -196,7 +215,8 @@ static bool try_handover(struct vm_walk *walk)
 		sps[i] = walk->registers->values[sp_registers[i]];
 	for (size_t i = 0; i < ARRAY_SIZE(pcs); i++)
 		for (size_t j = 0; j < ARRAY_SIZE(sps); j++)
-			if (try_caller(walk, (struct vm_frame){ pcs[i], sps[j], absent.fp }, WITH_ITS_CALLER))
+			if (try_caller(walk, (struct vm_frame){ pcs[i], sps[j], absent.fp },
+				       WITH_ITS_CALLERS))
 				return true;
 	return false;
 }
@@ -209,7 +229,7 @@ static bool try_frame_pointer(struct vm_walk *walk, const struct vm_blob *blob)
 	if (walk->frame.fp < walk->frame.sp || vm_walk_interpreted_method(walk, walk->frame))
 		return false;
 	return blob->kind == VM_BLOB_ROUTINES ? try_any_caller(walk, caller)
-					      : try_caller(walk, caller, WITH_ITS_CALLER);
+					      : try_caller(walk, caller, WITH_ITS_CALLERS);
 }
 
 static uint64_t live_caller_sp(const struct vm_walk *walk)
@@ -224,7 +244,7 @@ static bool try_kept_sp(struct vm_walk *walk)
 	uint64_t sp = live_caller_sp(walk);
 
 	return try_caller(walk, (struct vm_frame){ vm_walk_slot(walk, sp, 0), sp + WORD, walk->frame.fp },
-			  WITH_ITS_CALLER);
+			  WITH_ITS_CALLERS);
 }
 
 bool vm_leave_stub(struct vm_walk *walk, const struct vm_blob *blob, const struct vm_site *site)
@@ -237,33 +257,23 @@ bool vm_leave_stub(struct vm_walk *walk, const struct vm_blob *blob, const struc
 	return (site->posture == VM_FRAME_LINKED &&
 		try_any_caller(walk, caller_in(walk, VM_FRAME_LINKED, 0))) ||
 	       try_handover(walk) || try_frame_pointer(walk, blob) ||
-	       (blob->frame_bytes && try_caller(walk, built, WITH_ITS_CALLER)) ||
+	       (blob->frame_bytes && try_caller(walk, built, WITH_ITS_CALLERS)) ||
 	       try_any_caller(walk, caller_in(walk, VM_FRAME_ABSENT, 0)) || try_kept_sp(walk) ||
 	       search_upwards(walk, blob, LINK_BYTES);
 }
 
-/* The locals lie above the return address, so the caller's sp is kept apart. */
-static bool try_interpreted_link(struct vm_walk *walk, uint64_t link, uint64_t caller_sp, enum proof proof)
-{
-	struct vm_frame caller = linked_at(walk, link + LINK_BYTES);
-
-	/* On arm64 an interpreted caller's own lies below the link, and it has no use for it. */
-	caller.sp = MAX(caller.sp, caller_sp);
-	return try_caller(walk, caller, proof);
-}
-
 static bool try_link_with_live_sp(struct vm_walk *walk, uint64_t link)
 {
-	return !walk->is_call && try_interpreted_link(walk, link, live_caller_sp(walk), WITH_ITS_CALLER);
+	return !walk->is_call &&
+	       try_caller(walk, interpreted_caller(walk, link, live_caller_sp(walk)), WITH_ITS_CALLERS);
 }
 
 bool vm_leave_interpreted(struct vm_walk *walk)
 {
-	uint64_t fp = walk->frame.fp;
+	uint64_t fp = walk->frame.fp, caller_sp = vm_walk_slot(walk, fp, VM_FRAME_CALLER_SP);
 
-	return fp >= walk->frame.sp &&
-	       (try_interpreted_link(walk, fp, vm_walk_slot(walk, fp, VM_FRAME_CALLER_SP), ALONE) ||
-		try_link_with_live_sp(walk, fp));
+	return fp >= walk->frame.sp && (try_caller(walk, interpreted_caller(walk, fp, caller_sp), ALONE) ||
+					try_link_with_live_sp(walk, fp));
 }
 
 bool vm_leave_unfinished(struct vm_walk *walk)
@@ -287,7 +297,7 @@ bool vm_leave_continuation(struct vm_walk *walk)
 	struct vm_frame entry = { walk->vm->continuation_return, walk->frame.sp, walk->frame.fp };
 
 	for (; entry.sp <= walk->frame.sp + SEARCH_BYTES; entry.sp += WORD) {
-		if (can_resume(walk, entry, WITH_ITS_CALLER)) {
+		if (can_resume(walk, entry, WITH_ITS_CALLERS)) {
 			walk->caller = entry;
 			return true;
 		}

@@ -176,7 +176,7 @@ static int step_frame(void *state, struct runtime_sample *sample, struct runtime
 
 static bool may_be_in(const char *name)
 {
-	return equals(name, HOTSPOT_LIBRARY);
+	return starts_with(name, "libjvm.so");
 }
 
 static bool recognise(struct module *module, const char *path)

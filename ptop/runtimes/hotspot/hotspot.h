@@ -3,6 +3,4 @@
 
 #include "ptop/runtimes/runtime.h"
 
-#define HOTSPOT_LIBRARY "libjvm.so"
-
 extern const struct runtime hotspot_runtime;

@@ -97,7 +97,8 @@ static void describe_compiled(struct vm *vm, const struct vm_blob *blob, uint64_
 
 	if (offset < blob->prologue_bytes)
 		return;
-	site->is_unreadable = !(is_call ? find_pc_desc(vm, blob, offset, &desc) : find_pc_desc_for_leaf(vm, blob, offset, code, &desc));
+	site->is_unreadable = !(is_call ? find_pc_desc(vm, blob, offset, &desc)
+					: find_pc_desc_for_leaf(vm, blob, offset, code, &desc));
 	if (site->is_unreadable)
 		return;
 	site->is_safepoint = desc.offset == offset;
@@ -132,7 +133,8 @@ static struct vm_site read_site(struct vm *vm, const struct vm_blob *blob, uint6
 	struct vm_code code;
 
 	if (!vm_code_read(vm, pc, &code))
-		return (struct vm_site){ .can_be_returned_to = vm->is_gone, .is_unreadable = blob->pc_descs_end > blob->pc_descs };
+		return (struct vm_site){ .can_be_returned_to = vm->is_gone,
+					 .is_unreadable = blob->pc_descs_end > blob->pc_descs };
 	site.can_be_returned_to = vm_arch_follows_call(&code);
 	site.callee = vm_arch_callee(&code, pc);
 	if (!is_call)
