@@ -82,13 +82,8 @@ static void recipe_fields(struct wire *wire, struct recipe_order *order)
 {
 	name_fields(wire, &order->process);
 	wire_u32(wire, &order->slot, RECIPE_SLOT_COUNT - 1);
-	for (size_t at = 0; at < sizeof(order->recipe); at += sizeof(uint64_t)) {
-		uint64_t word;
-
-		memcpy(&word, (char *)&order->recipe + at, sizeof(word));
-		wire_u64(wire, &word);
-		memcpy((char *)&order->recipe + at, &word, sizeof(word));
-	}
+	for (size_t i = 0; i < sizeof(order->recipe) / sizeof(uint64_t); i++)
+		wire_u64(wire, (uint64_t *)&order->recipe + i);
 }
 
 static void message_fields(struct wire *wire, uint32_t type, void *body)

@@ -269,6 +269,19 @@ def test_go_records_are_counted_once_and_for_their_own_replica(host):
     assert totals == [pytest.approx(60 * 2**20, rel=0.05), 0]
 
 
+def test_an_interpreter_that_starts_later_has_its_own_functions_named(host):
+    host.allow({"continuous": FAST})
+    agent = Watcher(host).start()
+    agent.expect("continuous mode: ")
+    script = host.root / "apps" / host.name
+    script.write_text("#!/usr/bin/python3\ndef hot():\n    while True: pass\nprint(flush=True)\nhot()\n")
+    script.chmod(0o755)
+    agent.until(agent.children)
+    host.start(script)
+    for _ in range(2):
+        agent.busy_profile(service_name=host.name)
+
+
 def test_ptop_itself_watches_only_entries_that_opt_in_and_keeps_no_capability_raised(host):
     other = f"{host.name}-b"
     host.start_service("ready", "idle")
