@@ -1,6 +1,7 @@
 #include "witness/export/exporters.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "witness/backoff.h"
@@ -38,7 +39,7 @@ struct exporters {
 static void note(const struct exporter *exporter, struct tally *tally, size_t count, const char *what,
 		 const char *why)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), total = tally->count += count;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), total = atomic_fetch_add(&tally->count, count) + count;
 
 	if (tally->logged_ns && now_ns - tally->logged_ns < LOG_INTERVAL_NS)
 		return;
