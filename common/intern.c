@@ -62,7 +62,9 @@ int intern_reserve(struct intern *set, size_t extra)
 {
 	size_t key_count = intern_count(set) + extra;
 
-	return key_count * 2 > set->slot_count ? grow_slots(set, key_count) : 0;
+	return key_count * 2 > set->slot_count
+		       ? grow_slots(set, key_count) ?: vec_reserve(&set->entries, extra)
+		       : 0;
 }
 
 int intern_add(struct intern *set, const void *key, size_t size)

@@ -357,8 +357,10 @@ static int check_frame_count(const struct profile *profile, struct error *error)
 	return 0;
 }
 
+/* A row takes about twice as much room here as in the file. */
 static void reserve(struct decoder *decoder, struct intern *set, enum table table)
 {
+	checked(decoder, vec_reserve(&set->keys, 2 * MIN(reader_left(&decoder->tables[table].in), MIB)));
 	/* Rows may all be alike, so a count is only trusted so far. */
 	checked(decoder, intern_reserve(set, MIN(decoder->tables[table].count, RESERVED_ROWS_MAX)));
 }

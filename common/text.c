@@ -36,13 +36,26 @@ static size_t character_length(const unsigned char *at, size_t left)
 	return code >= shortest_form[length] && is_harmless(code) ? length : 0;
 }
 
+/* A byte below a space borrows, and one above the tilde carries, into its top bit. */
+static bool are_eight_plain(const char *text)
+{
+	const uint64_t ones = UINT64_MAX / 0xff;
+	uint64_t word;
+
+	memcpy(&word, text, sizeof(word));
+	return !((word | (word - ones * ' ') | (word + ones)) & ones * 0x80);
+}
+
 size_t text_clean(char *out, size_t size, const char *text, size_t length)
 {
 	const unsigned char *at = (const unsigned char *)text;
 	size_t used = 0;
+	size_t room = MIN(length, size - 1);
 
 	/* Nearly all text is plain ASCII. */
-	for (size_t room = MIN(length, size - 1); used < room && at[used] >= ' ' && at[used] < 0x7f; used++)
+	for (; used + sizeof(uint64_t) <= room && are_eight_plain(text + used); used += sizeof(uint64_t))
+		memcpy(out + used, text + used, sizeof(uint64_t));
+	for (; used < room && at[used] >= ' ' && at[used] < 0x7f; used++)
 		out[used] = text[used];
 	for (size_t i = used; i < length;) {
 		size_t step = character_length(at + i, length - i);

@@ -89,6 +89,9 @@ static int prepare_process(struct service *service, struct error *error)
 
 	/* Each arena keeps what was freed in it, and the default is eight for each core. */
 	mallopt(M_ARENA_MAX, MALLOC_ARENAS_MAX);
+	/* A query's large arrays go back to the system at once, and what each upload needs does not. */
+	mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 8 * MIB);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);
 	sigemptyset(&signals);

@@ -3,15 +3,23 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+/* With many services, no dictionary stays in the cache. A new stack most often differs near its leaf. */
+#define PREFETCHED_FRAMES 8
+#define PREFETCHED_SAMPLES 4
+
+/* Both factors depend on the secret, so no input can be prepared to cancel one. */
 static inline uint64_t chain(uint64_t hash, uint64_t next)
 {
-	return XXH3_64bits_withSeed(&next, sizeof(next), hash);
+	unsigned __int128 product = (unsigned __int128)(hash ^ GOLDEN_RATIO) * (next ^ id_table_secret);
+
+	return (uint64_t)(product >> 64) ^ (uint64_t)product;
 }
 
 /* One table serves every section, so each starts its hashes apart. */
 static inline uint64_t seed_of(enum symbol_section section)
 {
-	return chain(id_table_secret, section);
+	return chain(id_table_secret * GOLDEN_RATIO, section);
 }
 
 static uint64_t hash_function(const struct profile_hashes *hashes, const struct profile_function *function)
@@ -170,8 +178,14 @@ static uint32_t add_path(struct dictionary_update *update, const struct profile_
 	uint32_t node = 0, row;
 	size_t known = 1;
 
-	for (size_t i = sample->depth; i-- > 0;)
+	for (size_t i = sample->depth; i-- > 0;) {
 		path[i] = hash = chain(hash, update->hashes->locations[sample->locations[i]]);
+		if (i < PREFETCHED_FRAMES) {
+			id_table_prefetch(&update->dictionary->ids, hash);
+			id_table_prefetch(&update->dictionary->ids,
+					  update->hashes->locations[sample->locations[i]]);
+		}
+	}
 	while (known < sample->depth && !(node = find_node(update, path[known])))
 		known++;
 	while (known-- > 0 && !update->fault) {
@@ -191,6 +205,9 @@ uint32_t dictionary_add_stack(struct dictionary_update *update, size_t sample)
 	const struct profile_sample *in = profile_sample(update->profile, sample);
 	uint32_t node = find_node(update, update->hashes->stacks[sample]);
 
+	if (sample + PREFETCHED_SAMPLES < profile_sample_count(update->profile))
+		id_table_prefetch(&update->dictionary->ids,
+				  update->hashes->stacks[sample + PREFETCHED_SAMPLES]);
 	if (node || !in->depth)
 		return node;
 	update->fault = update->fault ?: vec_reserve(&update->path, in->depth);

@@ -25,11 +25,22 @@ extern uint64_t id_table_secret;
 int id_table_grow(struct id_table *table);
 void id_table_free(struct id_table *table);
 
-static inline struct id_slot *id_table_slot(const struct id_table *table, uint64_t key)
+static inline size_t id_table_hash(uint64_t key)
 {
 	uint64_t mixed = key * id_table_secret;
 
-	for (size_t i = (mixed ^ mixed >> 32) * id_table_secret >> 32;; i++) {
+	return (mixed ^ mixed >> 32) * id_table_secret >> 32;
+}
+
+static inline void id_table_prefetch(const struct id_table *table, uint64_t key)
+{
+	if (table->count)
+		__builtin_prefetch(&table->slots[id_table_hash(key) & (table->slot_count - 1)]);
+}
+
+static inline struct id_slot *id_table_slot(const struct id_table *table, uint64_t key)
+{
+	for (size_t i = id_table_hash(key);; i++) {
 		struct id_slot *slot = &table->slots[i & (table->slot_count - 1)];
 
 		if (!slot->id_plus_one || slot->key == key)

@@ -3,9 +3,11 @@
  * sum is placed in the result's tree with one lookup, since its parent has been placed before it.
  */
 #include "witness/series/scan.h"
+#include "witness/series/store.h"
 
 /* A tree that grows past this is pruned between partitions. */
 #define WORKING_NODES_MAX (2 * CALL_TREE_NODES_MAX)
+#define SMALL_RESULT_NODES (CALL_TREE_NODES_MAX / 4)
 #define LIVE UINT32_MAX
 
 struct frame_run {
@@ -306,8 +308,9 @@ static int add_types(struct profile *profile, const struct series_query *query, 
 	return 0;
 }
 
-int series_merge(struct series_store *store, const struct series_query *query, enum frame_detail detail,
-		 size_t max_nodes, struct profile **ret, uint64_t *ret_uploads, struct error *error)
+static int merge_to_profile(struct series_store *store, const struct series_query *query,
+			    enum frame_detail detail, size_t max_nodes, struct profile **ret,
+			    uint64_t *ret_uploads, struct error *error)
 {
 	auto_call_tree struct call_tree tree = {};
 	size_t count = 1;
@@ -330,4 +333,19 @@ int series_merge(struct series_store *store, const struct series_query *query, e
 		*ret_uploads = tree.uploads;
 	*ret = take_pointer(tree.frames);
 	return 0;
+}
+
+int series_merge(struct series_store *store, const struct series_query *query, enum frame_detail detail,
+		 size_t max_nodes, struct profile **ret, uint64_t *ret_uploads, struct error *error)
+{
+	bool is_large = detail == DETAIL_LINES || !max_nodes || max_nodes > SMALL_RESULT_NODES;
+
+	if (is_large)
+		series_store_enter(store, LANE_LARGE_RESULTS);
+
+	int result = merge_to_profile(store, query, detail, max_nodes, ret, ret_uploads, error);
+
+	if (is_large)
+		series_store_leave(store, LANE_LARGE_RESULTS);
+	return result;
 }

@@ -321,13 +321,14 @@ int scan_run(struct series_store *store, const struct series_query *query, const
 	     void *context, struct error *error)
 {
 	auto_release(scan_free) struct scan scan = { .query = query, .visitor = visitor, .context = context };
+	enum series_lane lane = visitor->reads_samples ? LANE_SAMPLES : LANE_HEADS;
 	int result = read_query(&scan, error);
 
 	if (result < 0)
 		return result;
-	series_store_enter(store, visitor->reads_samples);
+	series_store_enter(store, lane);
 	result = sql_open(&scan.sql, series_store_directory(store), error) ?: scan_streams(&scan);
-	series_store_leave(store, visitor->reads_samples);
+	series_store_leave(store, lane);
 	return result;
 }
 

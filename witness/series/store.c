@@ -11,6 +11,10 @@
 #define LISTS_AT_ONCE 4
 /* A commit costs as much as several uploads, so under load they are spaced out to be shared by more. */
 #define BUSY_COMMIT_INTERVAL_NS (5 * NS_PER_MS)
+#define LOG_CHECKPOINT_PAGES 1000
+#define LOG_LONG_PAGES 32768
+#define QUERY_PAUSE_NS (3 * NS_PER_SEC)
+#define QUERY_PAUSE_STEP_US 5000
 
 struct request {
 	struct request *next;
@@ -24,8 +28,9 @@ struct request {
 
 struct series_store {
 	char *directory;
-	sem_t lanes[2];
+	sem_t lanes[LANE_COUNT];
 	struct thread thread;
+	_Atomic uint64_t queries_paused_until_ns;
 
 	pthread_mutex_t lock;
 	struct request *first, **last;
@@ -34,6 +39,7 @@ struct series_store {
 	/* The rest is the thread's. */
 	struct writer writer;
 	struct upkeep upkeep;
+	int long_log_pages;
 	struct error error;
 };
 
@@ -121,6 +127,26 @@ static void *write_until_stopped(void *argument)
 	return NULL;
 }
 
+/*
+ * The write-ahead log starts again only at a moment with no reader, which queries that overlap never leave.
+ * Once it is long, new ones wait for that moment. It may not come during a backup, so they do not wait long.
+ */
+static int after_commit(void *argument, sqlite3 *db, const char *name, int log_pages)
+{
+	struct series_store *store = argument;
+
+	if (log_pages < LOG_LONG_PAGES) {
+		store->queries_paused_until_ns = 0;
+		store->long_log_pages = LOG_LONG_PAGES;
+	} else if (log_pages >= store->long_log_pages) {
+		store->queries_paused_until_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_PAUSE_NS;
+		store->long_log_pages = log_pages + log_pages / 2;
+	}
+	if (log_pages >= LOG_CHECKPOINT_PAGES)
+		sqlite3_wal_checkpoint(db, name);
+	return SQLITE_OK;
+}
+
 /* A file can only be told to give space back while it is rebuilt, which costs nothing when it is new. */
 static int set_up_file(struct sql *sql)
 {
@@ -143,8 +169,9 @@ int series_store_open(const char *directory, struct series_store **ret, struct e
 		return error_set(error, -ENOMEM, "out of memory");
 	store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	store->last = &store->first;
-	sem_init(&store->lanes[false], 0, LISTS_AT_ONCE);
-	sem_init(&store->lanes[true], 0, MERGES_AT_ONCE);
+	sem_init(&store->lanes[LANE_HEADS], 0, LISTS_AT_ONCE);
+	sem_init(&store->lanes[LANE_SAMPLES], 0, MERGES_AT_ONCE);
+	sem_init(&store->lanes[LANE_LARGE_RESULTS], 0, 1);
 	store->directory = strdup(directory);
 	if (!store->directory)
 		return error_set(error, -ENOMEM, "out of memory");
@@ -154,6 +181,7 @@ int series_store_open(const char *directory, struct series_store **ret, struct e
 	if (result < 0)
 		return result;
 	store->writer.sql.error = &store->error;
+	sqlite3_wal_hook(store->writer.sql.db, after_commit, store);
 	result = thread_start(&store->thread, write_until_stopped, store, error);
 	if (result == 0)
 		*ret = take_pointer(store);
@@ -203,12 +231,14 @@ int series_store_add(struct series_store *store, const char *tenant, struct uplo
 	return request.result;
 }
 
-void series_store_enter(struct series_store *store, bool reads_samples)
+void series_store_enter(struct series_store *store, enum series_lane lane)
 {
-	TEMP_FAILURE_RETRY(sem_wait(&store->lanes[reads_samples]));
+	TEMP_FAILURE_RETRY(sem_wait(&store->lanes[lane]));
+	while (clock_ns(CLOCK_MONOTONIC) < store->queries_paused_until_ns)
+		usleep(QUERY_PAUSE_STEP_US);
 }
 
-void series_store_leave(struct series_store *store, bool reads_samples)
+void series_store_leave(struct series_store *store, enum series_lane lane)
 {
-	sem_post(&store->lanes[reads_samples]);
+	sem_post(&store->lanes[lane]);
 }

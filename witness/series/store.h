@@ -26,6 +26,13 @@ struct series_counts series_store_counts(struct series_store *store);
 int series_store_add(struct series_store *store, const char *tenant, struct upload *uploads, size_t count,
 		     struct error *error);
 
-/* Queries take turns, so that their memory is bounded. There is a lane for merges and one for the rest. */
-void series_store_enter(struct series_store *store, bool reads_samples);
-void series_store_leave(struct series_store *store, bool reads_samples);
+/* Queries take turns, so that their memory is bounded and no short one waits for a long one. */
+enum series_lane {
+	LANE_HEADS,
+	LANE_SAMPLES,
+	LANE_LARGE_RESULTS, /* entered before LANE_SAMPLES */
+	LANE_COUNT,
+};
+
+void series_store_enter(struct series_store *store, enum series_lane lane);
+void series_store_leave(struct series_store *store, enum series_lane lane);
