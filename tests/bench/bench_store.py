@@ -1,4 +1,4 @@
-"""The hub's profile store: ingest, merges beside `go tool pprof`, disk and memory, and the corpus's totals."""
+"""The profile store: ingest, merges beside `go tool pprof`, disk, memory, and the corpus's totals."""
 import contextlib
 import json
 import os
@@ -41,8 +41,10 @@ def write(folder, count, services):
 
 
 def start_sending(tenant, folder, first, count, services, prefix="shop", per_second=0):
-    return subprocess.Popen(load_command("send", folder, START, first, count, services, tenant.hub.port, prefix,
-                                         per_second), env={"WITNESS_TOKEN": tenant.sender}, stdout=subprocess.PIPE)
+    return subprocess.Popen(load_command("send", folder, START, first, count, services, tenant.hub.port,
+                                         prefix,
+                                         per_second), env={"WITNESS_TOKEN": tenant.sender},
+                            stdout=subprocess.PIPE)
 
 
 def send(*arguments):
@@ -81,12 +83,12 @@ def merge(tenant, method, first_day, days, rounds=3):
 
 
 @contextlib.contextmanager
-def ingest_running(tenant, folder, prefix):
+def ingest_running(tenant, folder):
     """1,000 uploads a second, of other services."""
     def uploads():
         return tenant.hub.metrics()["witness_hub_profile_uploads_total"]
 
-    with start_sending(tenant, folder, 0, BURST, SERVICES, prefix, 1000) as sender:
+    with start_sending(tenant, folder, 0, BURST, SERVICES, "other", 1000) as sender:
         time.sleep(1)
         began, before = time.perf_counter(), uploads()
         yield
@@ -106,7 +108,8 @@ def measure_ingest(folder, burst):
         commits = hub.metrics()["witness_hub_profile_commits_total"]
         show(f"ingest on one core: {SERVICES} services, {size / 1000:.1f} KB each",
              f"{BURST / seconds:.0f} a second", "1,000", BURST / seconds >= 1000)
-        show("  CPU for an upload; uploads in a commit", f"{cpu_sec(hub) / BURST * 1000:.2f} ms; {BURST / commits:.0f}")
+        show("  CPU for an upload; uploads in a commit",
+             f"{cpu_sec(hub) / BURST * 1000:.2f} ms; {BURST / commits:.0f}")
     os.sched_setaffinity(0, CORES)
 
 
@@ -115,7 +118,7 @@ def measure_day(tenant, day, burst, scratch):
     run("go", "tool", "pprof", "-symbolize=none", "-proto", "-output", scratch / "merged",
         *sorted(path.name for path in day.iterdir()), cwd=day, timeout=1800)
     theirs = time.perf_counter() - began
-    with ingest_running(tenant, burst, "first"):
+    with ingest_running(tenant, burst):
         ours, pprof = merge(tenant, "SelectMergeProfile", 0, 1)
         as_graph, _ = merge(tenant, "SelectMergeStacktraces", 0, 1)
     stacks = read_pprof(pprof)["cpu/nanoseconds"]
@@ -126,12 +129,12 @@ def measure_day(tenant, day, burst, scratch):
 
 
 def measure_week(tenant, burst, samples):
-    with ingest_running(tenant, burst, "second"):
+    with ingest_running(tenant, burst):
         seconds, reply = merge(tenant, "SelectMergeStacktraces", 0, 7)
         as_pprof, _ = merge(tenant, "SelectMergeProfile", 0, 7, rounds=1)
     assert fields(fields(reply)[1][0])[3] == [samples * PERIOD_NS]
     show("a week, with a deploy each day, as a flame graph", f"{seconds:.3f} s", "1 s", seconds < 1)
-    show("a week as pprof", f"{as_pprof:.3f} s", "1 s", as_pprof < 1)
+    show("a week as pprof, pruned to the limit on paths", f"{as_pprof:.3f} s", "1 s", as_pprof < 1)
 
 
 def measure_store(scratch, burst):
@@ -142,14 +145,15 @@ def measure_store(scratch, burst):
         send(tenant, day, 0, DAY, 1)
         disk = disk_bytes(hub)
         show("disk for a day, with the write-ahead log",
-             f"{disk / 10**6:.1f} of {size * DAY / 10**6:.0f} MB: {disk / size / DAY:.1%}", "25%", disk <= size * DAY / 4)
+             f"{disk / 10**6:.1f} of {size * DAY / 10**6:.0f} MB: {disk / size / DAY:.1%}", "25%",
+             disk <= size * DAY / 4)
         measure_day(tenant, day, burst, scratch)
         with_a_day = peak_mb(hub)
         disk = disk_bytes(hub)
         samples += send(tenant, "-", DAY, 6 * DAY, 1)[1]
         send(tenant, "-", 7 * DAY, (DAYS - 7) * DAY, 1)
         show("disk for each day more", f"{(disk_bytes(hub) - disk) / (DAYS - 1) / size / DAY:.1%}")
-        with ingest_running(tenant, burst, "first"):
+        with ingest_running(tenant, burst):
             merge(tenant, "SelectMergeProfile", DAYS - 1, 1)
         with_more = peak_mb(hub)
         show(f"peak memory: the same work on 1 and {DAYS} days", f"{with_a_day:.0f} and {with_more:.0f} MB",
@@ -170,7 +174,8 @@ def expected_totals(facts):
         names = {"jdk.ObjectAllocationInNewTLAB": "alloc_in_new_tlab_objects:count",
                  "jdk.ObjectAllocationOutsideTLAB": "alloc_outside_tlab_objects:count",
                  "jdk.ObjectAllocationSample": "alloc_sample_objects:count",
-                 "jdk.JavaMonitorEnter": "mutex:contentions:count", "jdk.ThreadPark": "block:contentions:count"}
+                 "jdk.JavaMonitorEnter": "mutex:contentions:count",
+                 "jdk.ThreadPark": "block:contentions:count"}
         return {name: facts["event_counts"].get(event, 0) for event, name in names.items()}
     return {name.replace("/", ":"): entry["total"] for name, entry in facts["by_type"].items()}
 

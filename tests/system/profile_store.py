@@ -49,7 +49,8 @@ def timed_pprof(samples, at=START, types=("cpu/nanoseconds",), period_type="cpu/
 
 
 def push_series(labels, *profiles):
-    return field(1, b"".join(field(1, message(name.encode(), value.encode())) for name, value in labels.items()) +
+    return field(1, b"".join(field(1, message(name.encode(), value.encode())) for name,
+                             value in labels.items()) +
                  b"".join(field(2, message(profile)) for profile in profiles))
 
 
@@ -148,7 +149,8 @@ class OtlpRequest:
     def location(self, name):
         """A name that ends in .so is a library with no symbols."""
         if name.endswith(".so"):
-            return self.entry(2, message(self.entry(1, message(0x1000, 0x2000, 0, self.string(name))), 0x1234))
+            return self.entry(2,
+                              message(self.entry(1, message(0x1000, 0x2000, 0, self.string(name))), 0x1234))
         return self.entry(2, field(3, message(self.entry(3, message(self.string(name))), 7)))
 
     def sample(self, stack, values=(), attributes=None, link=None, timestamps=0):
@@ -165,7 +167,8 @@ class OtlpRequest:
         if period_type:
             profile += field(5, self.pair(period_type)) + field(6, 50)
         resource = b"".join(field(1, message(key.encode(), field(3, value) if isinstance(value, int)
-                                             else message(value.encode()))) for key, value in attributes.items())
+                                             else message(value.encode()))) for key,
+                            value in attributes.items())
         self.resources.append(field(1, message(resource, field(2, profile))))
         return self
 

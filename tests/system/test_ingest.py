@@ -44,7 +44,8 @@ def shared(hub):
 
 def test_every_way_of_giving_the_token(tenant):
     def ways(token):
-        return [{"Authorization": f"Bearer {token}"}, {"x-status200-token": token}, {"x-witness-token": token},
+        return [{"Authorization": f"Bearer {token}"}, {"x-status200-token": token},
+                {"x-witness-token": token},
                 {"Authorization": "Basic " + base64.b64encode(f"anyone:{token}".encode()).decode()}]
 
     for number, (good, bad) in enumerate(zip(ways(tenant.sender), ways(tenant.sender[:-1]))):
@@ -72,7 +73,8 @@ def test_pprof_in_every_wrapping(tenant):
 
 
 def test_the_name_gives_labels(tenant):
-    tenant.send(WORK, name="shop.api{ env = prod ,otel.scope.name=a/b c=d,env=test,__session_id__=77,empty=,}",
+    tenant.send(WORK,
+                name="shop.api{ env = prod ,otel.scope.name=a/b c=d,env=test,__session_id__=77,empty=,}",
                 spyName="gospy", sampleRate="", units="")
     tenant.send(WORK, name="app{service_name=pricing}")
     assert [upload["labels"] for upload in sorted(tenant.uploads(), key=lambda u: len(u["labels"]))] == [
@@ -94,12 +96,16 @@ def test_types_are_named_as_pyroscope_names_them(tenant):
     sent(locks, "contentions/count", contentions={"display-name": "block_count"})
     sent(["goroutine/count"], "goroutine/count")
     sent(["widgets/boxes"], "/")
-    assert {entry["id"]: entry["group"] for entry in json.loads(tenant.query("--types", "--json").stdout)} == {
+    assert {entry["id"]: entry["group"]
+            for entry in json.loads(tenant.query("--types", "--json").stdout)} == {
         "wall:samples:count:wall:nanoseconds": "wall", "wall:wall:nanoseconds:wall:nanoseconds": "wall",
         "process_cpu:cpu:nanoseconds:wall:nanoseconds": "cpu",
-        "memory:alloc_size:bytes:space:bytes": "allocations", "memory:inuse_space:bytes:space:bytes": "memory",
-        "mutex:contentions:count:contentions:count": "locks", "mutex:delay:nanoseconds:contentions:count": "locks",
-        "block:contentions:count:contentions:count": "locks", "block:delay:nanoseconds:contentions:count": "locks",
+        "memory:alloc_size:bytes:space:bytes": "allocations",
+        "memory:inuse_space:bytes:space:bytes": "memory",
+        "mutex:contentions:count:contentions:count": "locks",
+        "mutex:delay:nanoseconds:contentions:count": "locks",
+        "block:contentions:count:contentions:count": "locks",
+        "block:delay:nanoseconds:contentions:count": "locks",
         "goroutines:goroutine:count:goroutine:count": "goroutines", "widgets:widgets:boxes::": "other"}
 
 
@@ -117,7 +123,8 @@ def test_text_takes_its_type_from_the_name(tenant):
 
 
 @pytest.mark.parametrize("own, given, expected", [
-    (START + 15, START, START + 15), (START, None, START), (1.5, START * 10**9, START), (0, START * 10**3, START),
+    (START + 15, START, START + 15), (START, None, START), (1.5, START * 10**9, START),
+    (0, START * 10**3, START),
     (0, START * 10**6, START), (1600000000, START, START), (1600000000, None, 1600000000),
     (0, "20240301", time.mktime((2024, 3, 1, 0, 0, 0, 0, 0, -1)))])
 def test_an_upload_has_its_own_time_unless_from_is_far_from_it(tenant, own, given, expected):
@@ -143,7 +150,8 @@ def java_recording():
 def test_the_java_sdk_sends_a_recording_and_its_labels_in_chunks(tenant):
     recording, labels = java_recording()
     body, headers = form(jfr=gzip.compress(recording), labels=gzip.compress(labels))
-    tenant.send(iter([body[:100], body[100:]]), headers, format="jfr", sampleRate=50, from_=START, until=START + 10)
+    tenant.send(iter([body[:100], body[100:]]), headers, format="jfr", sampleRate=50, from_=START,
+                until=START + 10)
     assert tenant.totals() == {
         CPU: 80_000_000, SAMPLES: 4, "mutex:contentions:count:mutex:count": 1,
         "mutex:delay:nanoseconds:mutex:count": 1500,
@@ -152,7 +160,8 @@ def test_the_java_sdk_sends_a_recording_and_its_labels_in_chunks(tenant):
         "memory:alloc_outside_tlab_objects:count:space:bytes": 1,
         "memory:alloc_outside_tlab_bytes:bytes:space:bytes": 70000}
     assert tenant.stacks(SAMPLES, "route=cart") == {"app/Main.run;app/Cart.add": 3}
-    assert tenant.stacks(SAMPLES, 'span_name="GET /"', spanSelector=[SPAN]) == {"app/Main.run;app/Cart.add": 1}
+    assert tenant.stacks(SAMPLES, 'span_name="GET /"',
+                         spanSelector=[SPAN]) == {"app/Main.run;app/Cart.add": 1}
     tenant.send(recording, name="bare", format="jfr")
     assert tenant.totals("service_name=bare")[CPU] == 40_000_000
 
@@ -180,7 +189,8 @@ def test_otlp_as_protobuf(tenant):
         request.sample("main;work", [2, 3], {"thread.name": "io"}, (TRACE, SPAN)),
         request.sample("main;libc.so", timestamps=4),
         request.sample("main", [7], {"service.name": "sidecar"})])
-    request.add({"process.executable.name": "cron"}, [request.sample("sleep", [900])], "off_cpu/nanoseconds", None)
+    request.add({"process.executable.name": "cron"}, [request.sample("sleep", [900])], "off_cpu/nanoseconds",
+                None)
     reply = tenant.post(OTLP, gzip.compress(bytes(request)), {"Content-Type": "application/x-protobuf"})
     assert (reply.status, reply.headers["Content-Type"], reply.body) == (200, "application/x-protobuf", b"")
     assert tenant.stacks(CPU, "service_name=shop,process_pid=42") == {"main;work": 250, "main;[libc.so]": 200}
@@ -197,7 +207,8 @@ def test_otlp_as_json(tenant):
                 "sampleType": {"typeStrindex": 1, "unitStrindex": 2}, "timeUnixNano": str(START * 10**9),
                 "periodType": {"typeStrindex": 1, "unitStrindex": 2},
                 "samples": [{"stackIndex": 1, "linkIndex": 1, "values": ["12"]}]}]}]}],
-        "dictionary": {"stringTable": ["", "cpu", "nanoseconds", "main"], "functionTable": [{}, {"nameStrindex": 3}],
+        "dictionary": {"stringTable": ["", "cpu", "nanoseconds", "main"],
+                       "functionTable": [{}, {"nameStrindex": 3}],
                        "locationTable": [{}, {"lines": [{"functionIndex": 1}]}],
                        "stackTable": [{}, {"locationIndices": [1]}],
                        "linkTable": [{}, {"traceId": TRACE, "spanId": SPAN}]}}).json == {}
@@ -258,7 +269,8 @@ REFUSALS = {
     "nested gzip": (INGEST, gzip.compress(gzip.compress(gzip.compress(WORK))), {}, 422, "more than twice"),
     "future": (PPROF, timed_pprof([], time.time() + 86400), {}, 422, "minutes ahead of the hub's clock"),
     "overflow": (PPROF, timed_pprof([("a", 2**62), ("b", 2**62)]), {}, 422, "more than 63 bits"),
-    "many types": (PPROF, timed_pprof([], types=[f"t{n}/count" for n in range(17)]), {}, 422, "16 sample types"),
+    "many types": (PPROF, timed_pprof([], types=[f"t{n}/count" for n in range(17)]), {}, 422,
+                   "16 sample types"),
     "type twice": (PPROF, timed_pprof([], types=["cpu/nanoseconds"] * 2), {}, 422, f"the type {CPU} twice"),
     "long type": (PPROF, timed_pprof([], types=["t" * 64 + "/count"]), {}, 422, "the limit of 63 bytes"),
     "bad count": (INGEST, b"main 1\nmain;work lots\n", {}, 422, "line 2: expected a folded stack"),
@@ -266,7 +278,8 @@ REFUSALS = {
     "untyped": (INGEST + "&units=bytes", b"main 1\n", {}, 422, "needs its type at the end of the name"),
     "not JFR": (INGEST + "&format=jfr", WORK, {}, 422, "this is not a JFR recording"),
     "cut JFR": (INGEST + "&format=jfr", java_recording()[0][:-5], {}, 422, "JFR chunk 1: "),
-    "JFR labels": (INGEST, *form(jfr=java_recording()[0], labels=b"\xff"), 422, "labels are cut short or corrupt"),
+    "JFR labels": (INGEST, *form(jfr=java_recording()[0], labels=b"\xff"), 422,
+                   "labels are cut short or corrupt"),
     "cut form": (INGEST, form(profile=WORK)[0][:-12], form()[1], 422, "the multipart body is cut short"),
     "no boundary": (INGEST, WORK, {"Content-Type": "multipart/form-data"}, 422, "needs a boundary"),
     "no part": (INGEST, *form(other=WORK), 422, "no part named profile or jfr"),
@@ -276,22 +289,31 @@ REFUSALS = {
     "oversize chunks": (PPROF, lambda: iter([bytes(MIB)] * 17), {}, 413, "over this route's limit"),
     "bomb": (PPROF, bomb, {}, 413, "unpacks to more than the limit of 64 MiB"),
     "names": (INGEST, many_names, {}, 413, "decodes to more than the limit of 128 MiB"),
-    "push type": (PUSH, push_series(NAMED, WORK), {"Content-Type": "text/plain"}, 415, "Content-Type must be"),
+    "push type": (PUSH, push_series(NAMED, WORK), {"Content-Type": "text/plain"}, 415,
+                  "Content-Type must be"),
     "push garbage": (PUSH, b"\x0a\xff", PROTO, 400, "not this route's protobuf message"),
-    "push unnamed": (PUSH, push_series({"a": "b"}, WORK), PROTO, 400, "series 1: the label __name__ is needed"),
-    "push half": (PUSH, push_series(NAMED, WORK) + push_series(NAMED, WORK[:-3]), PROTO, 400, "series 2: cut short"),
-    "push twice": (PUSH, field(1, field(1, message(b"a", b"b")) * 2), PROTO, 400, "the label a is given twice"),
+    "push unnamed": (PUSH, push_series({"a": "b"}, WORK), PROTO, 400,
+                     "series 1: the label __name__ is needed"),
+    "push half": (PUSH, push_series(NAMED, WORK) + push_series(NAMED, WORK[:-3]), PROTO, 400,
+                  "series 2: cut short"),
+    "push twice": (PUSH, field(1, field(1, message(b"a", b"b")) * 2), PROTO, 400,
+                   "the label a is given twice"),
     "push many": (PUSH, lambda: push_series(NAMED, *[WORK] * 10001), PROTO, 413, "limit of 10000 profiles"),
-    "push bomb": (PUSH, lambda: push_series(NAMED, WORK, bomb()), PROTO, 413, "series 1: the request unpacks to"),
-    "push rows": (PUSH, lambda: gzip.compress(b"\x0a\0" * 4 * MIB), PROTO, 413, "decodes to more than the limit"),
-    "push JSON": (PUSH, {"series": [{"samples": [{"rawProfile": "?"}]}]}, {}, 400, "rawProfile must be base64"),
-    "push values": (PUSH, lambda: {"series": [{}] * 400000}, {}, 413, "more than the limit of 1000000 values"),
+    "push bomb": (PUSH, lambda: push_series(NAMED, WORK, bomb()), PROTO, 413,
+                  "series 1: the request unpacks to"),
+    "push rows": (PUSH, lambda: gzip.compress(b"\x0a\0" * 4 * MIB), PROTO, 413,
+                  "decodes to more than the limit"),
+    "push JSON": (PUSH, {"series": [{"samples": [{"rawProfile": "?"}]}]}, {}, 400,
+                  "rawProfile must be base64"),
+    "push values": (PUSH, lambda: {"series": [{}] * 400000}, {}, 413,
+                    "more than the limit of 1000000 values"),
     "push nested": (PUSH, b"[" * 5000, {"Content-Type": "application/json"}, 400, "maximum parsing depth"),
     "OTLP index": (OTLP, otlp_with(message(5, [], 0, [1])), PROTO, 400, "stack 5 is not in the dictionary"),
     "OTLP negative": (OTLP, otlp_with(message(1, [-1], 0, [1])), PROTO, 400, "attribute -1 is not in the"),
     "OTLP empty": (OTLP, otlp_with(message(1)), PROTO, 400, "neither values nor timestamps"),
     "OTLP old": (OTLP, field(1, b""), PROTO, 400, "the layout must be that of OTLP 1.10 or later"),
-    "OTLP frames": (OTLP, lambda: otlp_with(message(1, [], 0, [1]), 3000, 10000), PROTO, 413, "50000000 frames"),
+    "OTLP frames": (OTLP, lambda: otlp_with(message(1, [], 0, [1]), 3000, 10000), PROTO, 413,
+                    "50000000 frames"),
 }
 
 

@@ -79,7 +79,8 @@ def test_what_was_acknowledged_survives_a_kill_and_counts_once(hub):
 def test_the_reply_follows_a_sync_of_all_that_was_written(hub, tmp_path):
     """A kill spares the page cache, and a power cut does not."""
     tenant, trace = Tenant(hub), tmp_path / "trace"
-    with subprocess.Popen(["strace", "-fy", "-o", trace, "-e", "trace=pwrite64,fsync,fdatasync,sendto,sendmsg",
+    with subprocess.Popen(["strace", "-fy", "-o", trace, "-e",
+                           "trace=pwrite64,fsync,fdatasync,sendto,sendmsg",
                            "-p", str(hub.pid)], stderr=subprocess.PIPE, text=True) as tracer:
         assert "attached" in tracer.stderr.readline()
         tenant.send(numbered_upload(1))
@@ -95,7 +96,8 @@ def test_answers_are_the_same_from_loose_and_packed_blocks(hub):
         body = b""
         for at in rng.sample(range(batch * 100, batch * 100 + 100), 100):
             samples = [(";".join(f"f{int(rng.expovariate(0.7))}" for _ in range(rng.randrange(6))),
-                        rng.choice([1, 10**7, 2**40]) * rng.randrange(4), {"thread": rng.choice(["", "a", "b"])})
+                        rng.choice([1, 10**7, 2**40]) * rng.randrange(4),
+                        {"thread": rng.choice(["", "a", "b"])})
                        for _ in range(rng.randrange(8))]
             sent += [(at, labels["thread"], stack, value) for stack, value, labels in samples]
             body += push_series({"__name__": "process_cpu"}, timed_pprof(samples, START + at))
@@ -108,7 +110,8 @@ def test_answers_are_the_same_from_loose_and_packed_blocks(hub):
             for at, its_thread, stack, value in sent:
                 expected[stack] += value * (first <= at <= last and thread in (None, its_thread))
             assert tenant.stacks(CPU, selector, **request) == +expected
-            line, = tenant.ask("SelectSeries", profileTypeID=CPU, labelSelector=selector, step=60, **request)["series"]
+            line, = tenant.ask("SelectSeries", profileTypeID=CPU, labelSelector=selector, step=60,
+                               **request)["series"]
             assert sum(point["value"] for point in line["points"]) == expected.total()
         assert len(tenant.uploads(limit=2000)) == 1400
         newest = tenant.get("/api/profiles/uploads/" + tenant.uploads(limit=1)[0]["id"]).body
@@ -141,7 +144,8 @@ def test_retention_is_by_tenant_and_service_and_frees_everything(hub):
     assert after(0.2, 1) == (["kept"], [])
     assert brief.totals() == {CPU: 2000}
     assert after(15, 0) == ([], [])
-    assert [sql(hub, f"SELECT count(*) FROM {table}") for table in ["streams", "series", "blocks", "receipts"]] == \
+    assert [sql(hub, f"SELECT count(*) FROM {table}")
+            for table in ["streams", "series", "blocks", "receipts"]] == \
         [[(0,)]] * 4
     assert (brief.usage()["series"], brief.usage()["bytes"]) == (0, 0)
     restart(hub)
@@ -201,7 +205,8 @@ def test_a_disk_that_is_nearly_full_refuses_uploads_and_recovers(tmp_path):
         with Hub(tmp_path) as hub:
             tenant = Tenant(hub)
             (tmp_path / "filler").write_bytes(bytes(8 * 2**20))
-            assert tenant.ingest(numbered_upload(1)).refusal == (503, "the hub's disk has less than 64 MiB free")
+            assert tenant.ingest(numbered_upload(1)).refusal == (503,
+                                                                 "the hub's disk has less than 64 MiB free")
             (tmp_path / "filler").unlink()
             tenant.send(numbered_upload(2))
             assert tenant.stacks() == {"main;f2": 1}
@@ -222,7 +227,8 @@ def test_a_backup_made_under_load_serves_as_a_hub(hub, tmp_path):
         tenant.send(numbered_upload(before[0]))
         tenant.send(numbered_upload(99999))
         stacks = tenant.stacks()
-        assert {f"main;f{number}" for number in before + [99999]} <= set(stacks) and set(stacks.values()) == {1}
+        assert {f"main;f{number}"
+                for number in before + [99999]} <= set(stacks) and set(stacks.values()) == {1}
         assert sql(tenant.hub, "PRAGMA journal_mode") == [("wal",)]
 
 

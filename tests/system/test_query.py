@@ -31,7 +31,8 @@ def shop(hub):
     for name, after, samples in [
         ("shop{env=prod,version=v1}", 0, [("main;parse", (3, 30)), ("main", (2, 20))]),
         ("shop{env=prod,version=v2}", 20, [("main;pay;sign", (4, 40), {"span_id": SPAN, "trace_id": TRACE}),
-                                           ("main;pay;sign", (1, 10), {"span_id": OTHER_SPAN, "trace_id": TRACE}),
+                                           ("main;pay;sign", (1, 10),
+                                            {"span_id": OTHER_SPAN, "trace_id": TRACE}),
                                            ("main;parse", (1, 10), {"thread": "io"})]),
         ("shop{env=preview,version=v2}", 30, [("main;parse", (3, 30))]),
         ("pricing", 1000, [("loop;price", (40, 400))]),
@@ -47,10 +48,12 @@ def test_lists_hold_what_has_data_in_the_range(shop):
     assert shop.types() == [INUSE, CPU, SAMPLES]
     assert shop.types(start=MS + 900_000, end=MS + 1_100_000) == [CPU, SAMPLES]
     assert shop.ask("ProfileTypes")["profileTypes"][0] == {
-        "ID": INUSE, "name": "memory", "sampleType": "inuse_space", "sampleUnit": "bytes", "periodType": "space",
+        "ID": INUSE, "name": "memory", "sampleType": "inuse_space", "sampleUnit": "bytes",
+        "periodType": "space",
         "periodUnit": "bytes"}
     names = shop.ask("LabelNames", matchers=['{version="v2"}'])["names"]
-    assert [name for name in names if name[0] != "_"] == ["env", "pyroscope_spy", "service_name", "thread", "version"]
+    assert [name for name in names if name[0] != "_"] == ["env", "pyroscope_spy", "service_name", "thread",
+                                                          "version"]
     assert shop.values("service_name") == ["pricing", "shop"]
     assert shop.values("service_name", start=MS, end=MS + 60_000) == ["shop"]
     assert shop.values("env", '{version="v1"}', '{service_name="pricing"}') == ["prod"]
@@ -62,8 +65,10 @@ def test_lists_hold_what_has_data_in_the_range(shop):
 
 
 @pytest.mark.parametrize("selector, total", [
-    ("{}", 540), ("", 540), ('{service_name="shop"}', 140), ('{ service_name = "shop" , env != "prod", }', 30),
-    ('{env=~"pr.*"}', 140), ('{env=~"pr"}', 0), ('{env=~"prod|x"}', 110), ('{env!~"pre.*"}', 510), ('{env=""}', 400),
+    ("{}", 540), ("", 540), ('{service_name="shop"}', 140),
+    ('{ service_name = "shop" , env != "prod", }', 30),
+    ('{env=~"pr.*"}', 140), ('{env=~"pr"}', 0), ('{env=~"prod|x"}', 110), ('{env!~"pre.*"}', 510),
+    ('{env=""}', 400),
     (r'{version=~"v\d"}', 140), (r'{version=~"v\\d"}', 140), ("{env='prod',version=`v1`}", 50),
     ("service_name=shop,thread=io", 10), ('{__name__="process_cpu",__unit__="nanoseconds"}', 540),
     ('{__name__="memory"}', 0), ('{"service.name"="pricing"}', 400), ("""{env="x' OR 1=1 --"}""", 0)])
@@ -128,7 +133,8 @@ def test_a_merged_profile_is_pprof_with_lines_and_inlined_calls(hub, tmp_path):
     for binary in ["/bin/one", "/bin/two"]:
         tenant.send(pprof({("main", ("work", "inlined")): [3], (): [1]}, binary=binary))
     type_id, expected = "process_cpu:samples:count::", {"main;work;inlined": 6, "": 2}
-    (tmp_path / "merged").write_bytes(tenant.call("SelectMergeProfile", message(type_id.encode()), PROTO).body)
+    (tmp_path / "merged").write_bytes(tenant.call("SelectMergeProfile", message(type_id.encode()),
+                                                  PROTO).body)
     text = run("go", "tool", "pprof", "-top", "-lines", tmp_path / "merged").stdout
     assert "of 8 total" in text and "inlined :7 (inline)" in text
     assert tenant.stacks(type_id) == expected
@@ -179,8 +185,10 @@ def test_exemplars_lead_to_an_upload_or_a_span(shop):
         line, = shop.ask("SelectSeries", profileTypeID=CPU, start=MS, step=30, exemplarType=kind)["series"]
         return [point["exemplars"] for point in line["points"]]
 
-    assert shop.stacks(profileIdSelector=[examples(2)[1][0]["profileId"]]) == {"main;pay;sign": 50, "main;parse": 10}
-    assert [[(e["spanId"], e["traceId"], e["value"]) for e in each] for each in examples("EXEMPLAR_TYPE_SPAN")] == \
+    assert shop.stacks(profileIdSelector=[examples(2)[1][0]["profileId"]]) == {"main;pay;sign": 50,
+                                                                               "main;parse": 10}
+    assert [[(e["spanId"], e["traceId"], e["value"]) for e in each]
+            for each in examples("EXEMPLAR_TYPE_SPAN")] == \
         [[], [(SPAN, TRACE, "40")], []]
 
 
@@ -200,7 +208,8 @@ def test_each_upload_is_listed_and_fetched_alone(shop):
     assert (newest["time_ms"], newest["total"]) == (MS + 30_000, 30)
     assert second == {"id": second["id"], "time_ms": MS + 20_000, "duration_sec": 15, "types": [SAMPLES, CPU],
                       "total": 60,
-                      "labels": {"env": "prod", "pyroscope_spy": "unknown", "service_name": "shop", "version": "v2"}}
+                      "labels": {"env": "prod", "pyroscope_spy": "unknown", "service_name": "shop",
+                                 "version": "v2"}}
     assert read_pprof(shop.get("/api/profiles/uploads/" + second["id"]).body) == {
         "samples/count": {"main;pay;sign": 5, "main;parse": 1},
         "cpu/nanoseconds": {"main;pay;sign": 50, "main;parse": 10}}
@@ -223,7 +232,8 @@ def test_the_command_shows_or_saves_a_profile(shop, tmp_path):
     assert "parse" in shop.query(*chosen).stdout
     assert shop.query(*chosen, "--out", tmp_path / "out").stdout == ""
     assert "of 140ns total" in run("go", "tool", "pprof", "-top", tmp_path / "out").stdout
-    assert shop.query("--type", SAMPLES, "--span", f"{SPAN},{OTHER_SPAN}", "--folded").stdout == "main;pay;sign 5\n"
+    assert shop.query("--type", SAMPLES, "--span", f"{SPAN},{OTHER_SPAN}",
+                      "--folded").stdout == "main;pay;sign 5\n"
     assert "sums over every upload" in shop.query("--type", "memory", "--from", START).stderr
 
 
@@ -242,8 +252,10 @@ def test_the_command_lists_and_totals(shop):
     assert shop.query("--values", "env").stdout.split() == ["preview", "prod"]
     assert shop.query("--types").stdout.splitlines()[1].split() == ["memory", "inuse_space", "bytes", INUSE]
     assert shop.uploads()[0]["id"] in shop.query("--uploads", "--top", 1).stdout
-    assert json.loads(shop.query("--type", "cpu", "--by", "service_name", "--from", "1d", "--json").stdout) == [
-        {"labels": {"service_name": "pricing"}, "total": 400}, {"labels": {"service_name": "shop"}, "total": 140}]
+    assert json.loads(shop.query("--type", "cpu", "--by", "service_name", "--from", "1d",
+                                 "--json").stdout) == [
+        {"labels": {"service_name": "pricing"}, "total": 400},
+        {"labels": {"service_name": "shop"}, "total": 140}]
     assert [line.split()[2] for line in
             shop.query("--type", "samples", "--step", "30s", "--from", START).stdout.splitlines()[1:]] == \
         ["5", "9", "40"]
