@@ -114,7 +114,8 @@ def test_text_takes_its_type_from_the_name(tenant):
     tenant.send(b"main;work\nmain;work\nmain\n", name="two.cpu", format="lines", sampleRate=0)
     tenant.send(b"main 4096\n", name="three.api.alloc_space", format="folded", units="bytes")
     tenant.send(b"main 1\n", name="four.api")
-    tenant.send(b"", name="five")
+    tenant.send(b"", name="five", format="folded")
+    tenant.send(*form(profile=b""), name="six")
     assert tenant.stacks(CPU, "service_name=one") == {"main;a b": 60_000_000, "main": 40_000_000}
     assert tenant.stacks(SAMPLES, "service_name=two") == {"main;work": 2, "main": 1}
     assert tenant.totals("service_name=three.api") == {"memory:alloc_space:bytes::": 4096}
@@ -264,6 +265,7 @@ REFUSALS = {
     "bad time": (INGEST + "&from=soon", WORK, {}, 400, "from must be a time"),
     "old format": (INGEST + "&format=trie", WORK, {}, 400, "must be pprof, jfr, folded or lines, not 'trie'"),
     "encoding": (PPROF, WORK, {"Content-Encoding": "br"}, 415, "the only Content-Encoding is gzip, not 'br'"),
+    "empty": (PPROF, b"", {}, 422, "the body is empty"),
     "cut pprof": (PPROF, WORK[:-3], {}, 422, "cut short, corrupt, or not a profile"),
     "cut gzip": (PPROF, gzip.compress(WORK)[:-9], {}, 422, "the gzip data is cut short or corrupt"),
     "nested gzip": (INGEST, gzip.compress(gzip.compress(gzip.compress(WORK))), {}, 422, "more than twice"),

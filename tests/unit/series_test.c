@@ -143,6 +143,40 @@ START_TEST(a_merge_counts_its_uploads_and_refuses_to_overflow)
 }
 END_TEST
 
+static int add_call(struct call_tree *tree, int parent, unsigned int number)
+{
+	struct error name;
+
+	error_format(&name, "f%u", number);
+	return call_tree_child(
+		tree, parent,
+		profile_add_named_location(tree->frames, PROFILE_NO_MAPPING, name.text, strlen(name.text)));
+}
+
+START_TEST(a_tree_that_grows_too_large_keeps_its_total_and_its_heaviest_names)
+{
+	auto_call_tree struct call_tree tree = {};
+
+	ck_assert_int_eq(call_tree_start(&tree, DETAIL_NAMES, 1), 0);
+	for (unsigned int i = 0; i < 400000; i++) {
+		int node = add_call(&tree, add_call(&tree, CALL_TREE_ROOT, i % 1000), 1000 + i / 1000);
+
+		tree.values.items[node] = i == 399999 ? 5000 : i / 1000 >= 200 ? 2 : 1;
+	}
+	ck_assert_int_eq(call_tree_bound(&tree), 0);
+
+	auto_free int64_t *totals = call_tree_inclusive(&tree);
+	size_t count = tree.nodes.count;
+
+	ck_assert_int_lt(count, 200000);
+	ck_assert_int_eq(intern_count(&tree.frames->locations), 1000 + 197 + 1);
+	ck_assert_int_eq(totals[CALL_TREE_ROOT], 600000 + 4998);
+	ck_assert_int_eq(tree.values.items[add_call(&tree, add_call(&tree, CALL_TREE_ROOT, 999), 1399)],
+			 5000);
+	ck_assert_int_eq(tree.nodes.count, count);
+}
+END_TEST
+
 START_TEST(the_largest_dictionaries_go_when_memory_is_short)
 {
 	struct writer writer = {};
@@ -213,5 +247,6 @@ END_TEST
 
 UNIT_TESTS("series", a_function_has_a_timeline_in_which_recursion_counts_once,
 	   a_rollback_is_a_new_spell_and_a_silence_is_not, a_merge_counts_its_uploads_and_refuses_to_overflow,
+	   a_tree_that_grows_too_large_keeps_its_total_and_its_heaviest_names,
 	   the_largest_dictionaries_go_when_memory_is_short,
 	   a_block_that_is_cut_is_refused_and_one_that_is_changed_is_survived)

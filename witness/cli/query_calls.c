@@ -76,11 +76,11 @@ static int nothing_matches(struct query *query)
 		"no samples match; widen --from or --selector, or see what there is with --types and --uploads");
 }
 
-/* How well a short name fits: best as the sample type, then as the name, then as the group. */
+/* How well a short name fits: best as the sample type, then as the group, then as the name. */
 static int fit(const struct series_type *type, const char *word)
 {
-	const char *const names[] = { type->parts[TYPE_SAMPLE], type->parts[TYPE_NAME],
-				      series_type_group(type) };
+	const char *const names[] = { type->parts[TYPE_SAMPLE], series_type_group(type),
+				      type->parts[TYPE_NAME] };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcasecmp(names[i], word) == 0)

@@ -1,5 +1,7 @@
 #include "witness/series/call_tree.h"
 
+#include "witness/formats/samples.h"
+
 #define SAMPLE_FRAMES_MAX (16 * MIB)
 
 static int add_node(struct call_tree *tree, uint32_t parent, uint32_t frame)
@@ -27,9 +29,14 @@ void call_tree_free(struct call_tree *tree)
 	id_table_free(&tree->children);
 }
 
+static uint64_t key_of(uint32_t parent, uint32_t frame)
+{
+	return (uint64_t)parent << 32 | frame;
+}
+
 int call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t frame)
 {
-	int node = id_table_add(&tree->children, (uint64_t)parent << 32 | frame, tree->nodes.count);
+	int node = id_table_add(&tree->children, key_of(parent, frame), tree->nodes.count);
 
 	return (size_t)node == tree->nodes.count ? add_node(tree, parent, frame) : node;
 }
@@ -134,6 +141,39 @@ int call_tree_prune(struct call_tree *tree, size_t max_nodes)
 	if (!weights || other < 0 || add_node(tree, CALL_TREE_ROOT, 0) < 0)
 		return -ENOMEM;
 	return move_heaviest(&whole, weights, max_nodes + 1, other, tree);
+}
+
+static int drop_unused_frames(struct call_tree *tree)
+{
+	auto_free uint32_t *ids = calloc(intern_count(&tree->frames->locations), sizeof(*ids)); /* plus one */
+	auto_profile struct profile *used = NULL;
+
+	id_table_free(&tree->children);
+	if (!ids || samples_new_like(tree->frames, 0, 0, &used) < 0)
+		return -ENOMEM;
+	for (size_t id = 1; id < tree->nodes.count; id++) {
+		struct call_node *node = &tree->nodes.items[id];
+		int frame = ids[node->frame] ? (int)ids[node->frame] - 1
+					     : profile_copy_location(used, tree->frames, node->frame);
+
+		if (frame < 0 || id_table_add(&tree->children, key_of(node->parent, frame), id) < 0)
+			return -ENOMEM;
+		ids[node->frame] = frame + 1;
+		node->frame = frame;
+	}
+	profile_free(tree->frames);
+	tree->frames = take_pointer(used);
+	return 0;
+}
+
+int call_tree_bound(struct call_tree *tree)
+{
+	size_t kept = tree->detail == DETAIL_LINES ? CALL_TREE_NODES_MAX : CALL_TREE_NODES_MAX / 2;
+
+	/* Pruning leaves up to as many nodes again, named FRAME_OTHER. */
+	if (tree->nodes.count <= kept + kept / 2)
+		return 0;
+	return call_tree_prune(tree, kept * 3 / 4) ?: drop_unused_frames(tree);
 }
 
 static bool has_value(const struct call_tree *tree, size_t node)

@@ -44,5 +44,8 @@ int64_t *call_tree_inclusive(const struct call_tree *tree);
 /* Keeps the heaviest `max_nodes`, and sums the rest under FRAME_OTHER, so that totals stay exact. */
 int call_tree_prune(struct call_tree *tree, size_t max_nodes);
 
+/* Prunes a tree that has grown too large to go on with, and renumbers its frames, dropping unused ones. */
+int call_tree_bound(struct call_tree *tree);
+
 /* Adds a sample to `frames`, which needs a type for each column, for every node that has a value. */
 int call_tree_make_samples(struct call_tree *tree);

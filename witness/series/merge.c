@@ -5,8 +5,6 @@
 #include "witness/series/scan.h"
 #include "witness/series/store.h"
 
-/* A tree that grows past this is pruned between partitions. */
-#define WORKING_NODES_MAX (2 * CALL_TREE_NODES_MAX)
 #define SMALL_RESULT_NODES (CALL_TREE_NODES_MAX / 4)
 #define LIVE UINT32_MAX
 
@@ -186,9 +184,7 @@ static int leave_partition(struct scan *scan)
 	int result = merge->sums ? place_stacks(scan, merge) : 0;
 
 	forget_partition(merge);
-	if (result == 0 && merge->tree->nodes.count > WORKING_NODES_MAX)
-		result = call_tree_prune(merge->tree, CALL_TREE_NODES_MAX);
-	return sql_explain(&scan->sql, result);
+	return sql_explain(&scan->sql, result ?: call_tree_bound(merge->tree));
 }
 
 static void add_run(struct merge *merge, int64_t *sums, size_t stride, size_t first, size_t count)

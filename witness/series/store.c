@@ -12,9 +12,7 @@
 /* A commit costs as much as several uploads, so under load they are spaced out to be shared by more. */
 #define BUSY_COMMIT_INTERVAL_NS (5 * NS_PER_MS)
 #define LOG_CHECKPOINT_PAGES 1000
-#define LOG_LONG_PAGES 32768
-#define QUERY_PAUSE_NS (3 * NS_PER_SEC)
-#define QUERY_PAUSE_STEP_US 5000
+#define LOG_LONG_PAGES 16384
 
 struct request {
 	struct request *next;
@@ -30,11 +28,13 @@ struct series_store {
 	char *directory;
 	sem_t lanes[LANE_COUNT];
 	struct thread thread;
-	_Atomic uint64_t queries_paused_until_ns;
 
 	pthread_mutex_t lock;
 	struct request *first, **last;
 	struct series_counts counts;
+	size_t reader_count;
+	bool holds_readers;
+	pthread_cond_t readers_released;
 
 	/* The rest is the thread's. */
 	struct writer writer;
@@ -107,6 +107,38 @@ static struct request *take_requests(struct series_store *store)
 	return take_pointer(store->first);
 }
 
+/*
+ * The write-ahead log starts again only at a moment with no reader, which queries that overlap never leave.
+ * Once it is long, new ones wait for that moment. A backup reads too, so the bar rises after each try.
+ */
+static int after_commit(void *argument, sqlite3 *db, const char *name, int log_pages)
+{
+	struct series_store *store = argument;
+
+	if (log_pages >= LOG_CHECKPOINT_PAGES)
+		sqlite3_wal_checkpoint(db, name);
+	if (log_pages < LOG_LONG_PAGES) {
+		store->long_log_pages = LOG_LONG_PAGES;
+	} else if (log_pages >= store->long_log_pages) {
+		with_lock(&store->lock);
+
+		store->holds_readers = true;
+		store->long_log_pages = log_pages + log_pages / 2;
+	}
+	return SQLITE_OK;
+}
+
+static void release_readers(struct series_store *store)
+{
+	with_lock(&store->lock);
+
+	if (!store->holds_readers || store->reader_count)
+		return;
+	sqlite3_wal_checkpoint(store->writer.sql.db, NULL);
+	store->holds_readers = false;
+	pthread_cond_broadcast(&store->readers_released);
+}
+
 static void *write_until_stopped(void *argument)
 {
 	struct series_store *store = argument;
@@ -121,30 +153,11 @@ static void *write_until_stopped(void *argument)
 		if (upkeep_step(upkeep, &store->writer) < 0)
 			log_line("the upkeep of the profile store failed, and will be tried again: %s",
 				 store->error.text);
+		release_readers(store);
 		if (busy)
 			clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
 	}
 	return NULL;
-}
-
-/*
- * The write-ahead log starts again only at a moment with no reader, which queries that overlap never leave.
- * Once it is long, new ones wait for that moment. It may not come during a backup, so they do not wait long.
- */
-static int after_commit(void *argument, sqlite3 *db, const char *name, int log_pages)
-{
-	struct series_store *store = argument;
-
-	if (log_pages < LOG_LONG_PAGES) {
-		store->queries_paused_until_ns = 0;
-		store->long_log_pages = LOG_LONG_PAGES;
-	} else if (log_pages >= store->long_log_pages) {
-		store->queries_paused_until_ns = clock_ns(CLOCK_MONOTONIC) + QUERY_PAUSE_NS;
-		store->long_log_pages = log_pages + log_pages / 2;
-	}
-	if (log_pages >= LOG_CHECKPOINT_PAGES)
-		sqlite3_wal_checkpoint(db, name);
-	return SQLITE_OK;
 }
 
 /* A file can only be told to give space back while it is rebuilt, which costs nothing when it is new. */
@@ -168,6 +181,7 @@ int series_store_open(const char *directory, struct series_store **ret, struct e
 	if (!store)
 		return error_set(error, -ENOMEM, "out of memory");
 	store->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	store->readers_released = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	store->last = &store->first;
 	sem_init(&store->lanes[LANE_HEADS], 0, LISTS_AT_ONCE);
 	sem_init(&store->lanes[LANE_SAMPLES], 0, MERGES_AT_ONCE);
@@ -234,11 +248,22 @@ int series_store_add(struct series_store *store, const char *tenant, struct uplo
 void series_store_enter(struct series_store *store, enum series_lane lane)
 {
 	TEMP_FAILURE_RETRY(sem_wait(&store->lanes[lane]));
-	while (clock_ns(CLOCK_MONOTONIC) < store->queries_paused_until_ns)
-		usleep(QUERY_PAUSE_STEP_US);
+	if (lane == LANE_LARGE_RESULTS)
+		return;
+
+	with_lock(&store->lock);
+
+	while (store->holds_readers)
+		pthread_cond_wait(&store->readers_released, &store->lock);
+	store->reader_count++;
 }
 
 void series_store_leave(struct series_store *store, enum series_lane lane)
 {
+	with_lock(&store->lock);
+
+	store->reader_count -= lane != LANE_LARGE_RESULTS;
+	if (store->holds_readers)
+		thread_wake(&store->thread);
 	sem_post(&store->lanes[lane]);
 }

@@ -241,6 +241,9 @@ static int read_body(struct intake *intake, struct reader body, void *context)
 	size_t size = reader_left(&body);
 
 	ingest->intake = intake;
+	/* An idle process has no lines to send, but an empty file is more often a failed export. */
+	if (!size && !equals(ingest->format, "folded") && !equals(ingest->format, "lines"))
+		return error_set(ingest->error, -EBADMSG, "the body is empty");
 	if (multipart_is(content_type))
 		return read_form(ingest, content_type, body);
 	if (*ingest->format ? equals(ingest->format, "jfr") : jfr_has_magic(body.at, size))

@@ -25,6 +25,7 @@ static struct {
 
 static void hold(struct intake *intake, size_t size)
 {
+	intake->wanted_size += size;
 	if (intake->is_oversize)
 		return;
 	pthread_mutex_lock(&gate.lock);
@@ -51,7 +52,7 @@ static void intake_free(struct intake *intake)
 	vec_for_each(upload, &intake->uploads)
 		upload_free(upload);
 	vec_free(&intake->uploads);
-	if (intake->is_oversize && intake->unpacked_size > SHARED_SIZE_MAX)
+	if (intake->wanted_size > SHARED_SIZE_MAX)
 		malloc_trim(0);
 	pthread_mutex_lock(&gate.lock);
 	gate.held_size -= intake->held_size;

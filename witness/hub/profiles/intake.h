@@ -14,7 +14,7 @@ struct intake {
 	struct error *error;
 	vec_of(struct upload) uploads;
 	vec_of(void *) unpacked;
-	size_t unpacked_size, held_size;
+	size_t unpacked_size, wanted_size, held_size;
 	bool is_oversize;
 };
 
