@@ -1,5 +1,6 @@
 #include "witness/thread.h"
 
+#include <malloc.h>
 #include <sys/eventfd.h>
 
 #include "witness/deadline.h"
@@ -54,4 +55,15 @@ bool thread_sleep_until(const struct thread *thread, uint64_t deadline_ns)
 	if (fds[1].revents)
 		eventfd_read(thread->wake_fd, &wakes);
 	return !fds[0].revents;
+}
+
+void thread_call_and_trim(void *(*body)(void *), void *argument)
+{
+	pthread_t id;
+
+	if (pthread_create(&id, NULL, body, argument) == 0)
+		pthread_join(id, NULL);
+	else
+		body(argument);
+	malloc_trim(0);
 }

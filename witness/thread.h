@@ -23,6 +23,12 @@ void thread_stop(struct thread *thread);
 /* For the thread itself: waits for a wake, or until that time of CLOCK_MONOTONIC. False if it is to stop. */
 bool thread_sleep_until(const struct thread *thread, uint64_t deadline_ns);
 
+/*
+ * Calls `body` on a thread of its own, waits for it, and gives freed memory back to the system. Only a
+ * thread's end empties its cache of freed blocks, which after loading the public CAs pins most of a megabyte.
+ */
+void thread_call_and_trim(void *(*body)(void *), void *argument);
+
 static inline void unlock_at_exit(pthread_mutex_t *const *mutex)
 {
 	pthread_mutex_unlock(*mutex);

@@ -1,6 +1,5 @@
 #include "witness/agent/courier.h"
 
-#include <malloc.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -25,6 +24,8 @@ struct courier {
 	struct spool *spool;
 	struct thread thread;
 	unsigned int baseline_failures;
+	uint32_t ceiling_ms;
+	uint64_t due_ns;
 
 	pthread_mutex_t mutex; /* the spool's own is never taken inside this one */
 	char session[TUNNEL_SESSION_SIZE];
@@ -123,26 +124,30 @@ static bool can_work(struct courier *courier, char session[TUNNEL_SESSION_SIZE])
 	return *session && (spooled || courier->losses.count);
 }
 
+/* Sets when the next attempt is due. */
+static void *attempt(void *context)
+{
+	struct courier *courier = context;
+	char session[TUNNEL_SESSION_SIZE];
+	struct error error;
+	bool has_work = can_work(courier, session);
+
+	if (has_work && deliver_next(courier, session, &error) < 0) {
+		courier->due_ns = clock_ns(CLOCK_MONOTONIC) + backoff_next_ns(&courier->ceiling_ms);
+		log_line("%s", error.text);
+	} else {
+		courier->due_ns = has_work ? 0 : UINT64_MAX;
+		courier->ceiling_ms = 0;
+	}
+	return NULL;
+}
+
 static void *serve(void *context)
 {
 	struct courier *courier = context;
-	uint32_t ceiling_ms = 0;
-	uint64_t due_ns = 0;
 
-	while (thread_sleep_until(&courier->thread, due_ns)) {
-		char session[TUNNEL_SESSION_SIZE];
-		struct error error;
-		bool has_work = can_work(courier, session);
-
-		if (has_work && deliver_next(courier, session, &error) < 0) {
-			due_ns = clock_ns(CLOCK_MONOTONIC) + backoff_next_ns(&ceiling_ms);
-			log_line("%s", error.text);
-		} else {
-			due_ns = has_work ? 0 : UINT64_MAX;
-			ceiling_ms = 0;
-		}
-		malloc_trim(0);
-	}
+	while (thread_sleep_until(&courier->thread, courier->due_ns))
+		thread_call_and_trim(attempt, courier);
 	return NULL;
 }
 

@@ -1,6 +1,5 @@
 #include "witness/agent/uplink.h"
 
-#include <malloc.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 
@@ -185,14 +184,32 @@ static int converse(struct session *session, struct error *error)
 	return result;
 }
 
+struct dialling {
+	struct session *session;
+	struct error *error;
+	int result;
+};
+
+static void *dial(void *context)
+{
+	struct dialling *dialling = context;
+	struct session *session = dialling->session;
+
+	dialling->result =
+		line_dial(&session->line, session->link->url, session->link->thread.stop_fd, dialling->error);
+	return NULL;
+}
+
 /* It ends only in an error. */
 static int hold_tunnel(struct uplink *link, uint32_t *ceiling_ms, struct error *error)
 {
 	struct session session = { link };
-	int result = line_dial(&session.line, link->url, link->thread.stop_fd, error);
+	struct dialling dialling = { &session, error };
 
-	malloc_trim(0);
-	result = result ?: converse(&session, error);
+	thread_call_and_trim(dial, &dialling);
+
+	int result = dialling.result ?: converse(&session, error);
+
 	courier_set_session(link->courier, "");
 	line_close(&session.line);
 	if (session.stage == SERVING && clock_ns(CLOCK_MONOTONIC) - session.opened_ns > STEADY_NS)
