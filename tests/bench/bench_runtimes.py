@@ -34,13 +34,13 @@ Language = namedtuple("Language", "program service peer")
 
 
 def py_spy(pid, seconds, out):
-    return (conda("py-spy", "py-spy")(), "record", "--native", "--pid", pid, "--rate", HZ, "--duration", seconds,
-            "--format", "raw", "--output", out)
+    return (conda("py-spy", "py-spy")(), "record", "--native", "--pid", pid, "--rate", HZ,
+            "--duration", seconds, "--format", "raw", "--output", out)
 
 
 def rbspy(pid, seconds, out):
-    return (conda("rbspy", "rbspy")(), "record", "--pid", pid, "--rate", HZ, "--duration", seconds, "--silent",
-            "--format", "collapsed", "--file", out, "--raw-file", f"{out}.raw")
+    return (conda("rbspy", "rbspy")(), "record", "--pid", pid, "--rate", HZ, "--duration", seconds,
+            "--silent", "--format", "collapsed", "--file", out, "--raw-file", f"{out}.raw")
 
 
 LANGUAGES = {
@@ -87,7 +87,8 @@ def shares(stacks):
         if "handle" in names:
             below = names[names.index("handle"):]
             totals.update(dict.fromkeys((re.split("[.#]", name)[-1] for name in below), count))
-    return Counter({name: 100 * count / totals["handle"] for name, count in totals.items() if name != "handle"})
+    whole = totals.pop("handle")
+    return Counter({name: 100 * count / whole for name, count in totals.items()})
 
 
 def our_shares(capture):
@@ -124,7 +125,8 @@ def bench(name, language, folder):
         pid = service.pid
         show_slowdown(name, "cpu", counter, lambda out: start_witness(pid, longer, out, "--axes", "cpu"))
         if peer:
-            show_slowdown(name, peer.name, counter, lambda out: start(*peer.record(pid, longer, out)), 2, False)
+            show_slowdown(name, peer.name, counter, lambda out: start(*peer.record(pid, longer, out)),
+                          pairs=2, has_goal=False)
             compare(name, peer, pid, folder)
 
 

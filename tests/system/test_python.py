@@ -1,6 +1,9 @@
 """CPython's frames, from live interpreters."""
+import gzip
+
 import pytest
 
+from privilege import host_fixture  # noqa: F401
 from rig import Capture, build, capture_command, needs_root, running
 from runtimes import (Live, Promises, assert_declined, assert_layout, capture_running, conda, in_order,
                       line_of, matrix, named_share, places, total_in_order)
@@ -123,12 +126,21 @@ def test_every_axis_has_the_source_function(tmp_path):
     assert total_in_order(capture, "behave", "interrupt", "signal SIGUSR1", sample_type="events") > 0
 
 
+def test_another_users_interpreter_is_named_and_its_variables_stay_in_it(host):
+    host.allow({"workload": "python3"})
+    service = host.start("/usr/bin/python3", "-c", "def guard(secret):\n print(flush=True)\n"
+                         " while secret: pass\nguard('CANARY' * 9)")
+    capture = host.capture("--pid", service.pid)
+    assert capture.share("<module>", "guard") > 0.9
+    assert b"CANARY" not in gzip.decompress((capture.folder / "cpu.pb.gz").read_bytes())
+
+
 @needs_root
 def test_without_the_memory_the_frames_are_native_and_a_note_says_why(tmp_path):
     with running(*DEBIAN.command("v1")) as process:
         run("strace", "-f", "-o", "/dev/null", "-P", "mem", "-e", "inject=openat:error=EACCES",
-            BUILD / "witness", "capture", "--pid", process.pid, "--duration", 1, "--warmup", 0, "--axes", "cpu",
-            "--out", tmp_path / "capture")
+            BUILD / "witness", "capture", "--pid", process.pid, "--duration", 1, "--warmup", 0,
+            "--axes", "cpu", "--out", tmp_path / "capture")
     capture = Capture(tmp_path / "capture")
     assert capture.meta["notes"] == [LOSS + "the process's memory cannot be opened (Permission denied); "
                                      "let ptop trace it in the security policy"]
