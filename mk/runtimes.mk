@@ -9,3 +9,11 @@ test-runtimes: test-needs
 # Debian's interpreters in a guest of each processor.
 test-vm-runtimes: vm-needs
 	$(AS_ROOT) $(PYTEST) tests/vm/interpreters.py $(PYTEST_ARGS)
+
+# These are built against an interpreter's own headers.
+LAYOUT_CHECKS = $(BUILD)/tidy/tests/fixtures/runtimes
+$(LAYOUT_CHECKS)/python_layout.c.ok: CPPFLAGS += $(patsubst -I%,-isystem %,$(shell /usr/bin/python3-config --includes))
+$(LAYOUT_CHECKS)/php_layout.c.ok: CPPFLAGS += $(patsubst -I%,-isystem %,$(shell php-config --includes))
+# Only the compiler that made Ruby's can read it.
+$(LAYOUT_CHECKS)/ruby_layout.c.ok:
+	@mkdir -p $(@D) && touch $@

@@ -13,8 +13,7 @@
 #define ARCH_TLS_OFFSET_RELOCATION R_X86_64_TPOFF64
 #define ARCH_TLS_DESCRIPTOR_RELOCATION R_X86_64_TLSDESC
 /* The vector of modules' blocks, from the thread pointer. */
-#define ARCH_GLIBC_TLS_VECTOR_AT 8
-#define ARCH_MUSL_TLS_VECTOR_AT 8
+#define ARCH_TLS_VECTOR_AT(is_musl) 8
 /* The values of pthread keys, from a pthread_t. */
 #define ARCH_MUSL_KEYS_AT 128
 
@@ -38,8 +37,7 @@ static inline bool arch_pthread_offset(const uint32_t code[ARCH_PTHREAD_SELF_WOR
 #define ARCH_TLS_MODULE_RELOCATION R_AARCH64_TLS_DTPMOD
 #define ARCH_TLS_OFFSET_RELOCATION R_AARCH64_TLS_TPREL
 #define ARCH_TLS_DESCRIPTOR_RELOCATION R_AARCH64_TLSDESC
-#define ARCH_GLIBC_TLS_VECTOR_AT 0
-#define ARCH_MUSL_TLS_VECTOR_AT (-8)
+#define ARCH_TLS_VECTOR_AT(is_musl) ((is_musl) ? -8 : 0)
 #define ARCH_MUSL_KEYS_AT 112
 
 static inline int64_t arch_program_tls_offset(const Elf64_Phdr *segment)

@@ -93,6 +93,9 @@ struct runtime {
 	 * parent's memory, so the module must check what it reads against what the sample copied.
 	 */
 	bool is_inherited;
+	/* Leaves out whatever started the interpreter, which its JIT's code would hide from some samples
+	 * only. */
+	bool starts_at_source;
 
 	/* Whether a library is worth opening, by its base name. An executable always is. */
 	bool (*may_be_in)(const char *name);

@@ -34,7 +34,7 @@ static int hop_through_vector(struct runtime_process *process, uint64_t module, 
 
 	if (module > MODULES_MAX)
 		return -ENOTSUP;
-	recipe_hop(recipe, is_musl ? ARCH_MUSL_TLS_VECTOR_AT : ARCH_GLIBC_TLS_VECTOR_AT);
+	recipe_hop(recipe, ARCH_TLS_VECTOR_AT(is_musl));
 	recipe_hop(recipe, module * (is_musl ? WORD : 2 * WORD));
 	return hop_from_thread(recipe, offset);
 }

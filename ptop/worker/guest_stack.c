@@ -103,6 +103,7 @@ static int decode(struct job *job, struct attachment *attachment, bool chain_was
 	uint8_t roles[UNWIND_DEPTH_MAX];
 
 	interpreted.depth = 0;
+	interpreted.is_root = attachment->runtime->starts_at_source;
 	job->interpreted = &interpreted;
 	job->guest->speaking = attachment;
 

@@ -76,7 +76,8 @@ int weave(struct unwound *stack, const uint8_t *roles, const struct interpreted_
 	woven.depth = 0;
 	find_hosts(stack, roles, interpreted, hosts);
 	/* Without the rest of the chain, the native frames above it would seem to be its callers. */
-	for (size_t i = 0; i < stack->depth && (next < count || interpreted->is_complete); i++) {
+	for (size_t i = 0;
+	     i < stack->depth && (next < count || (interpreted->is_complete && !interpreted->is_root)); i++) {
 		bool is_host = next < count && hosts[next] == i, is_between = next > 0 && next < count;
 		int site = stack->sites[i];
 
@@ -93,7 +94,8 @@ int weave(struct unwound *stack, const uint8_t *roles, const struct interpreted_
 			woven.sites[woven.depth++] = interpreted->frames[next++].site;
 	}
 	/* Where the native stack is cut, as in a JIT's code, the chain knows the callers. */
-	stack->is_complete = interpreted->is_complete && (stack->is_complete || next < count);
+	stack->is_complete =
+		interpreted->is_complete && (stack->is_complete || next < count || interpreted->is_root);
 	while (next < count)
 		woven.sites[woven.depth++] = interpreted->frames[next++].site;
 	stack->depth = MIN(woven.depth, UNWIND_DEPTH_MAX);

@@ -14,6 +14,7 @@ struct interpreted_stack {
 	struct interpreted_frame frames[UNWIND_DEPTH_MAX]; /* leaf first */
 	size_t depth;
 	bool is_complete;
+	bool is_root; /* what called its last frame is left out */
 };
 
 /*

@@ -97,5 +97,5 @@ class TestStripped:
         run("strip", "-o", stripped, f"{setting(live, 'libdir')}/{stripped.name}")
         with running(*live.command("v1"), env={**os.environ, "LD_PRELOAD": stripped}) as process:
             capture = capture_work(process.pid, tmp_path / "capture", 3)
-        assert capture.total("rb_ec_exec_node") == 0
+        assert capture.total("vm_opt_mod") == 0
         assert named_share(capture, "serve") > 0.85

@@ -125,8 +125,9 @@ static int keep(void *context, uint32_t site)
 }
 
 /*
- * Both stacks are leaf first, and end in '~' if they are cut. A native frame is Foreign, a Helper, the Loop
- * or Inside it. An interpreted one is a letter, followed by '!' if it is an entry, or by its host's index.
+ * Both stacks are leaf first, and end in '~' if they are cut, or '$' for a root. A native frame is Foreign, a
+ * Helper, the Loop or Inside it. An interpreted one is a letter, followed by '!' if it is an entry, or by its
+ * host's index.
  */
 static const char *woven(const char *natives, const char *frames)
 {
@@ -136,13 +137,14 @@ static const char *woven(const char *natives, const char *frames)
 	uint8_t roles[64];
 
 	stack = (struct unwound){ .depth = strcspn(natives, "~"), .is_complete = !strchr(natives, '~') };
-	interpreted = (struct interpreted_stack){ .is_complete = !strchr(frames, '~') };
+	interpreted = (struct interpreted_stack){ .is_complete = !strchr(frames, '~'),
+						  .is_root = strchr(frames, '$') };
 	for (size_t i = 0; i < stack.depth; i++) {
 		stack.sites[i] = (uint8_t)natives[i];
 		stack.frames[i].sp = 100 * (i + 1);
 		roles[i] = strcspn("FHLI", (char[]){ natives[i], 0 });
 	}
-	for (; *frames && *frames != '~'; frames++) {
+	for (; !strchr("~$", *frames); frames++) {
 		if (*frames >= 'a')
 			interpreted.frames[interpreted.depth++].site = (uint8_t)*frames;
 		else if (*frames == '!')
@@ -183,6 +185,7 @@ START_TEST(a_whole_chain_mends_a_cut_stack_but_a_cut_chain_cuts_it)
 	ck_assert_str_eq(woven("FI~", "ab!"), "Fab");
 	ck_assert_str_eq(woven("LF~", "a!b!"), "aFb");
 	ck_assert_str_eq(woven("LF~", "a!"), "aF~");
+	ck_assert_str_eq(woven("HLF~", "a!$"), "Ha");
 	ck_assert_str_eq(woven("LFLFLF", "a!b~"), "ab~");
 }
 END_TEST

@@ -35,7 +35,7 @@ def captures(request, tmp_path_factory):
 def test_a_running_thread_is_fully_named(captures, program):
     capture = Capture(captures / program)
     assert named_share(capture, "serve") > 0.95, (capture.meta["notes"], capture.stacks().most_common(9))
-    assert capture.share("_start", "serve", "half") > 0.2
+    assert capture.share("serve", "half") > 0.2
 
 
 @pytest.mark.parametrize("program", SHOPS)

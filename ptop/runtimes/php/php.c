@@ -85,6 +85,7 @@ const struct runtime php_runtime = {
 	.mapping = "[php]",
 	.needs_memory = true,
 	.is_inherited = true,
+	.starts_at_source = true,
 	.may_be_in = may_be_in,
 	.recognise = recognise,
 	.attach = attach,

@@ -157,6 +157,7 @@ const struct runtime ruby_runtime = {
 	.mapping = "[ruby]",
 	.needs_memory = true,
 	.is_inherited = true,
+	.starts_at_source = true,
 	.may_be_in = may_be_in,
 	.recognise = recognise,
 	.attach = attach,
