@@ -11,8 +11,7 @@ from support import ON_ARM64
 
 pytestmark = needs_root
 
-PROTECTED = (["-mbranch-protection=standard", "-Wl,-z,pac-plt"] if ON_ARM64
-             else ["-fcf-protection", "-Wl,-z,ibtplt"])
+PROTECTED = ["-mbranch-protection=standard"] if ON_ARM64 else ["-fcf-protection", "-Wl,-z,ibtplt"]
 # These hide AVX-512, VAES and the SHA instructions from OpenSSL, or all but NEON. So it runs other assembly.
 OLDER_PROCESSOR = "OPENSSL_armcap=1" if ON_ARM64 else "OPENSSL_ia32cap=:~0xffffffffe0230000"
 SIGNAL = f"await_signal;interrupted;{ANY};handler;spin"

@@ -10,7 +10,7 @@ import pytest
 from cpu_chains import (ANY, MAIN, NO_FRAME_POINTERS, THREAD, TRUNCATED, assert_chains, assert_complete,
                         build_chains, chains_to)
 from rig import build, capture_command, capture_pid, capturing, needs_root, running
-from support import run
+from support import ON_ARM64, run
 
 pytestmark = needs_root
 
@@ -150,7 +150,9 @@ def test_a_million_unwind_rules(tmp_path):
 def test_musl_which_has_no_unwind_entries(tmp_path, linking):
     program = build_chains(linking, compiler="musl-gcc")
     stacks = capture_command(tmp_path / "out", program, "plain", "in_thread", "in_signal").stacks()
-    assert_chains(chains_to(stacks, "spin"), f"{ANY};main;plain;inner;spin", f"{ANY};thread_main;inner;spin",
+    thread = f"{ANY};start" if ON_ARM64 else ANY  # There, musl's own frames are read from its code.
+    assert_chains(chains_to(stacks, "spin"), f"{ANY};main;plain;inner;spin",
+                  f"{thread};thread_main;inner;spin",
                   f"{ANY};main;in_signal;await_signal;interrupted;{ANY};handler;spin")
     assert not any(stack[0] == TRUNCATED for stack in stacks if "spin" in stack)
 
@@ -198,7 +200,7 @@ def test_a_corrupt_elf_that_still_runs_gives_no_wrong_frame(tmp_path, damage):
     own = r"chains\+0x\w+"
     busiest, count = capture.stacks().most_common(1)[0]
     expected = (f"{own};(?:{ANY};){{1,2}}{own};{own};{own};{own}" if damage is damage_section_headers
-                else f"{re.escape(TRUNCATED)};inner;spin")
+                else PLAIN if ON_ARM64 else f"{re.escape(TRUNCATED)};inner;spin")
     assert count > 10 and re.fullmatch(expected, ";".join(busiest))
 
 

@@ -18,6 +18,7 @@
 #define PAGE_UP 0x914007ff    /* add sp, sp, 4096 */
 #define CALL 0x94000100
 #define RET 0xd65f03c0
+#define AUTHENTICATE_X17 0xd503219f
 #define JUMP_TO_X17 0xd61f0220
 #define JUMP(by) (0x14000000 | ((by)&0x3ffffff))
 #define IF_ZERO(by) (0xb4000000 | ((by)&0x7ffff) << 5)
@@ -71,6 +72,7 @@ START_TEST(a_jump_through_a_register_returns_only_from_a_stub_or_an_epilogue)
 		ck_assert(FIND(i, false, 0x90000010, 0xf9400211, 0x91000210, JUMP_TO_X17));
 		assert_frame(EPILOGUE_SP, 0, 0, 0);
 	}
+	ck_assert(FIND(0, false, 0x91000210, AUTHENTICATE_X17, JUMP_TO_X17));
 	ck_assert(FIND(0, true, POP_FRAME, JUMP_TO_X17));
 	assert_frame(EPILOGUE_SP, 32, -24, 0);
 	ck_assert(!FIND(0, false, 0xf9400211, JUMP_TO_X17));
