@@ -3,6 +3,8 @@ C_FILES = $(call sources_named,-name '*.[ch]' -o -name '*.cc')
 GO_FILES = $(call sources_named,-name '*.go')
 SHELL_FILES = $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci scripts tests demo packaging 2>/dev/null) packaging/completion/witness
 TIDY_STAMPS = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+# At its default depth the analyzer takes five times as long.
+ANALYZER_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=30000
 
 .PHONY: lint tidy format
 lint:
@@ -17,7 +19,7 @@ tidy: $(TIDY_STAMPS)
 
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED_HEADERS)
 	$(call say,TIDY)
-	$(Q)clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(SOURCE_FLAGS)) 2>$@.log || { cat $@.log; false; }
+	$(Q)clang-tidy --quiet $< -- $(ANALYZER_FLAGS) $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(SOURCE_FLAGS)) 2>$@.log || { cat $@.log; false; }
 	$(Q)$(CLANG) $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(SOURCE_FLAGS)) -MM -MP -MT $@ -MF $@.d $<
 	$(Q)touch $@
 
