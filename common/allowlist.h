@@ -16,12 +16,12 @@ struct allowlist_entry {
 	char *exe;	 /* the absolute path of the executable */
 	char *cgroup;	 /* its cgroup, or one above it */
 	char *cmdline;	 /* text that its arguments, joined by spaces, contain */
+	uid_t uid;	 /* its effective uid */
 	bool has_uid;
-	uid_t uid; /* its effective uid */
 
 	/* The rest is for continuous mode. */
-	uint32_t hz, axes; /* both are 0 unless it is to be profiled all the time */
 	bool captures_on_deploy;
+	uint32_t hz, axes; /* both are 0 unless it is to be profiled all the time */
 	char *env;
 	char *version_file, *version_env; /* a path in its root, or a variable in its environment */
 };

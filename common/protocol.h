@@ -77,6 +77,9 @@ struct capture_request {
 
 #define WATCH_NAMES_SIZE (16 * KIB)
 #define WATCH_REPLICAS_MAX 1024
+/* ptop reads the list again after each window, so the longest also bounds how late a revocation is. */
+#define WATCH_WINDOW_MS_MIN 100
+#define WATCH_WINDOW_MS_MAX 300000
 
 /* Asks for one window after another, of the entries that opt in with these names, this rate and these axes.
  */

@@ -3,7 +3,6 @@
 #include "ptop/monitor/replicas.h"
 #include "ptop/monitor/selfcheck.h"
 
-#define WINDOW_MS_MIN 100
 /* Windows join exactly, unless the wall clock has been set by more than this. */
 #define CLOCK_STEP_NS (100 * NS_PER_MS)
 
@@ -140,8 +139,10 @@ int watch_run(const struct watch_request *request, struct child *worker, struct 
 		sampling.axes = 0;
 		sampling.hz = 1;
 	}
-	if (!sampling.hz || sampling.duration_ms < WINDOW_MS_MIN || !sampling.budget_ppm)
-		return error_set(error, -EINVAL, "the request has no rate, too short a window or no budget");
+	if (!sampling.hz || sampling.duration_ms < WATCH_WINDOW_MS_MIN ||
+	    sampling.duration_ms > WATCH_WINDOW_MS_MAX || !sampling.budget_ppm)
+		return error_set(error, -EINVAL,
+				 "the request has no rate, no budget, or a window outside 0.1 to 300 s");
 	if (open_first_window(&watch, request) < 0)
 		return -EIO;
 	while (ending == ENDED_ON_TIME)

@@ -297,6 +297,8 @@ def test_ptop_itself_watches_only_entries_that_opt_in_and_keeps_no_capability_ra
     assert refused.finish() == 1 and "the allowlist must be a file under /etc" in refused.failure
 
     host.allow({"continuous": True}, {"workload": other})
+    refused = host.connect().watch(LIST, names, window_ms=300001)
+    assert refused.finish() == 1 and refused.failure.endswith("a window outside 0.1 to 300 s")
     watch = host.connect().watch(LIST, names).read_until(wire.END)
     assert watch.types == [wire.WATCHING, wire.STARTED, wire.REPLICA, wire.PROFILE, wire.AXIS, wire.END]
     assert other.encode() not in watch.bodies(wire.REPLICA)[0]

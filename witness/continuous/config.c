@@ -135,7 +135,8 @@ static int read_pacing(struct pacing *pacing, const json_t *root, struct error *
 {
 	double window_sec = 15, budget_percent = 1;
 
-	if (json_text_number(root, "window_sec", 0.1, 300, &window_sec, error) < 0 ||
+	if (json_text_number(root, "window_sec", WATCH_WINDOW_MS_MIN / 1e3, WATCH_WINDOW_MS_MAX / 1e3,
+			     &window_sec, error) < 0 ||
 	    json_text_number(root, "budget_percent", 0.01, 100, &budget_percent, error) < 0)
 		return -EINVAL;
 	pacing->window_ms = lround(window_sec * 1000);

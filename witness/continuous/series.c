@@ -19,8 +19,7 @@ static int apply(const struct relabel *relabel, json_t *labels, const json_t *be
 	json_t *value;
 	void *next;
 
-	json_object_foreach_safe(labels, next, name, value)
-	{
+	json_object_foreach_safe(labels, next, name, value) {
 		if (starts_with(name, "__") && !equals(name, "__name__"))
 			json_object_del(labels, name);
 	}
