@@ -20,7 +20,7 @@ from runtimes import conda, places
 from support import BUILD, FIXTURES
 
 SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
-PAIRS = int(os.environ.get("BENCH_PAIRS", 6))
+PAIRS = int(os.environ.get("BENCH_PAIRS", 5))
 AGREEMENT_SECONDS = 15
 HZ = 100
 TOP = 10
@@ -124,6 +124,7 @@ def bench(name, language, folder):
         time.sleep(0.5)
         pid = service.pid
         show_slowdown(name, "cpu", counter, lambda out: start_witness(pid, longer, out, "--axes", "cpu"))
+        show_slowdown(name, "every axis", counter, lambda out: start_witness(pid, longer, out))
         if peer:
             show_slowdown(name, peer.name, counter, lambda out: start(*peer.record(pid, longer, out)),
                           pairs=2, has_goal=False)
