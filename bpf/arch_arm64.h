@@ -1,6 +1,7 @@
 /* arm64, for arch.h. What each name means is in arch_x86.h. */
 #pragma once
 
+#define ARCH_FP 29
 #define ARCH_SP 31
 #define ARCH_PC 32
 #define ARCH_GOROUTINE_REGISTER 28

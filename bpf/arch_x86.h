@@ -1,6 +1,7 @@
 /* x86-64, for arch.h. */
 #pragma once
 
+#define ARCH_FP 6
 #define ARCH_SP 7
 #define ARCH_PC 16
 #define ARCH_GOROUTINE_REGISTER 14

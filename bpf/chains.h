@@ -14,6 +14,7 @@ struct chain_cursor {
 
 struct chain_walk {
 	struct chain_cursor cursors[RECIPE_SLOT_COUNT];
+	__u64 frame_pointer;
 	__u64 offset; /* in the record */
 	union {
 		struct link link;
@@ -107,6 +108,12 @@ __noinline int fetch_recipes(struct chain_walk *walk, __u32 pid)
 	for (int slot = 0; slot < RECIPE_SLOT_COUNT; slot++)
 		bpf_probe_read_kernel(&walk->cursors[slot].recipe, sizeof(struct recipe),
 				      &member->recipes[slot]);
+
+	struct recipe *frames = &walk->cursors[RECIPE_FRAMES].recipe;
+
+	/* A null one must not be taken for the thread pointer. */
+	if (frames->base == RECIPE_FRAME_POINTER)
+		frames->base = member_address(walk->frame_pointer, 0);
 	return true;
 }
 

@@ -130,6 +130,7 @@ struct user_state {
 #define LINK_BYTES_MAX 512 /* with its header */
 #define CHAIN_LINKS_MAX 1024
 #define RECIPE_TAG_BITS 3 /* a block ignores these in its pointer */
+#define RECIPE_FRAME_POINTER 1
 
 enum recipe_slot {
 	RECIPE_FRAMES,
@@ -146,7 +147,7 @@ struct recipe_block {
 
 struct recipe {
 	/* The first record: from `base`, each hop adds its offset and loads a pointer. */
-	__u64 base; /* 0 for the thread pointer */
+	__u64 base; /* an address, 0 for the thread pointer, or RECIPE_FRAME_POINTER */
 	__s32 hops[RECIPE_HOPS_MAX];
 	__u16 hop_count;
 	__u16 links_max; /* 0 for no recipe */

@@ -173,6 +173,9 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 		sizeof(room->user.state) * (other ? read_user_snapshot(other, &room->user, header->pid)
 						  : read_own_snapshot(&room->user, header->pid));
 	__u32 current_size = align_span(&room->user.current), earlier_size = align_span(&room->user.earlier);
+
+	room->walk.frame_pointer = room->user.state.registers[ARCH_FP];
+
 	__u32 chains_size = measure_chains(other, &room->walk, header->pid);
 	__u32 size = sizeof(*header) + 5 * sizeof(struct section) + kernel_size + state_size + current_size +
 		     earlier_size + chains_size;

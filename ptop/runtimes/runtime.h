@@ -54,6 +54,8 @@ struct runtime_sample {
 	int (*add_label)(struct runtime_sample *sample, const char *key, const char *value);
 	/* Whether the address follows a call instruction in a mapped file. */
 	bool (*can_return_to)(struct runtime_sample *sample, uint64_t pc);
+	/* Whether the address is in code that no file holds. */
+	bool (*is_anonymous)(struct runtime_sample *sample, uint64_t pc);
 };
 
 /* The name of a frame that is there but cannot be read: a wild pointer, a loop, or metadata since freed. */
@@ -62,8 +64,13 @@ struct runtime_sample {
 /* One frame of the native stack, before the unwinder looks for a rule. */
 struct runtime_place {
 	struct registers registers;
-	bool is_call;	   /* the pc is a return address */
-	bool is_anonymous; /* the code is in no file */
+	bool is_call;	      /* the pc is a return address */
+	bool is_anonymous;    /* the code is in no file */
+	uint64_t own_address; /* in the runtime's own file, wherever that is mapped; 0 in any other */
+
+	/* A module that steps may set these. */
+	bool keeps_native_frame;
+	bool came_by_frame_pointer; /* so the caller's own rule may know its sp better */
 };
 
 enum runtime_step {

@@ -242,7 +242,7 @@ static int pass(struct walk *walk, uint32_t site, const struct rule *rule, struc
 					   [RUNTIME_AT_ROOT] = STEP_AT_ROOT };
 	const struct unwind_code *code = walk->code;
 	size_t first = stack->depth;
-	struct runtime_place place;
+	struct runtime_place place = {};
 	int taken = RUNTIME_NOT_MINE;
 
 	if (walk->came_by_frame_pointer)
@@ -251,9 +251,10 @@ static int pass(struct walk *walk, uint32_t site, const struct rule *rule, struc
 	if (code->offer) {
 		place = (struct runtime_place){ walk->registers, walk->is_call,
 						rule->kind == RULE_UNKNOWN_CODE };
-		taken = code->offer(code->offer_context, &place);
+		taken = code->offer(code->offer_context, site, &place);
 	}
-	if (taken == RUNTIME_NOT_MINE && rule->go_role != GO_PLACEHOLDER)
+	if (taken == RUNTIME_NOT_MINE ? rule->go_role != GO_PLACEHOLDER
+				      : place.keeps_native_frame && stack->depth < UNWIND_DEPTH_MAX)
 		stack->sites[stack->depth++] = site;
 	for (size_t i = first; i < stack->depth; i++) {
 		stack->frames[i].pc = walk->registers.values[ARCH_PC] - walk->is_call;
@@ -264,6 +265,7 @@ static int pass(struct walk *walk, uint32_t site, const struct rule *rule, struc
 	if (taken < 0)
 		return taken;
 	walk->registers = place.registers;
+	walk->came_by_frame_pointer = place.came_by_frame_pointer;
 	return steps[taken];
 }
 

@@ -14,7 +14,7 @@ struct unwind_code {
 	int (*find)(void *context, uint64_t pc, bool is_call, struct rule *ret_rule);
 	void *context;
 	/* May be NULL. Offers a frame to a runtime, which adds its own sites, and returns a runtime_step. */
-	int (*offer)(void *context, struct runtime_place *place);
+	int (*offer)(void *context, uint32_t site, struct runtime_place *place);
 	void *offer_context;
 };
 

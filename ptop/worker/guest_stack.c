@@ -62,7 +62,28 @@ static bool can_return_to(struct runtime_sample *sample, uint64_t pc)
 	       rule.kind != RULE_UNKNOWN_CODE;
 }
 
-static int offer(void *context, struct runtime_place *place)
+static bool is_anonymous(struct runtime_sample *sample, uint64_t pc)
+{
+	const struct job *job = job_of(sample);
+	struct rule rule;
+	int site = job->code->find(job->code->context, pc, false, &rule);
+
+	return site >= 0 && sites_get(job->sites, site)->file == FILE_ANONYMOUS;
+}
+
+static uint64_t own_address(const struct job *job, const struct attachment *attachment, uint32_t id)
+{
+	const struct site *site = sites_get(job->sites, id);
+	const struct binary *binary =
+		site->file == attachment->region.file ? binaries_get(job->sites->binaries, site->file) : NULL;
+	uint64_t address;
+
+	return binary && binary->module && module_address_of(binary->module, site->file_offset, &address) == 0
+		       ? address
+		       : 0;
+}
+
+static int offer(void *context, uint32_t site, struct runtime_place *place)
 {
 	struct job *job = context;
 	struct guest *guest = job->guest;
@@ -71,8 +92,10 @@ static int offer(void *context, struct runtime_place *place)
 	for (size_t i = 0; step == RUNTIME_NOT_MINE && i < guest->count; i++) {
 		struct attachment *attachment = guest->speaking = &guest->attachments[i];
 
-		if (attachment->attached && attachment->runtime->step)
-			step = attachment->runtime->step(attachment->attached->state, &job->sample, place);
+		if (!attachment->attached || !attachment->runtime->step)
+			continue;
+		place->own_address = own_address(job, attachment, site);
+		step = attachment->runtime->step(attachment->attached->state, &job->sample, place);
 	}
 	return step;
 }
@@ -132,7 +155,7 @@ static struct snapshot snapshot_for(const struct snapshot *snapshot, const struc
 int guest_stack_unwind(struct guest *guest, const struct snapshot *snapshot, const struct unwind_code *code,
 		       struct sites *sites, struct unwound *ret, struct buffer *labels)
 {
-	struct job job = { { &guest->process, snapshot, add_frame, add_label, can_return_to },
+	struct job job = { { &guest->process, snapshot, add_frame, add_label, can_return_to, is_anonymous },
 			   guest,
 			   code,
 			   sites,

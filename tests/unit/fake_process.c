@@ -108,7 +108,7 @@ static void copy_link(const struct recipe *recipe, struct link header, uint8_t *
 struct runtime_sample *fake_sample(const struct recipe *recipe, uint64_t thread_pointer)
 {
 	struct chain_copy chain = { fake.links, recipe->link_size };
-	uint64_t holder = 0, address = recipe->base ?: thread_pointer;
+	uint64_t holder = 0, address = recipe->base > RECIPE_FRAME_POINTER ? recipe->base : thread_pointer;
 
 	if (!recipe_is_sound(recipe))
 		ck_abort_msg("the monitor would refuse the recipe");

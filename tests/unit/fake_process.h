@@ -30,5 +30,5 @@ void fake_put_bytes(uint64_t address, const void *bytes, size_t size);
 /* Overwrites a few words with what hurts most: wild, near and huge values. */
 void fake_damage(void);
 
-/* Follows the recipe as the probes do, from that thread pointer, and returns a sample without frames. */
+/* Follows the recipe as the probes do, from that thread or frame pointer. The sample has no frames yet. */
 struct runtime_sample *fake_sample(const struct recipe *recipe, uint64_t thread_pointer);
