@@ -2,7 +2,8 @@
 #include "ptop/runtimes/php/php.h"
 #include "ptop/runtimes/python/python.h"
 #include "ptop/runtimes/ruby/ruby.h"
+#include "ptop/runtimes/v8/v8.h"
 
 const struct runtime *const runtime_table[] = {
-	&python_runtime, &ruby_runtime, &php_runtime, &hotspot_runtime, NULL,
+	&python_runtime, &ruby_runtime, &php_runtime, &hotspot_runtime, &v8_runtime, NULL,
 };

@@ -52,10 +52,10 @@ static const char *const builtin_patterns[] = {
 		"^(?:sqlite3|SSL_|EVP_|curl_|ZSTD_|LZ4_|pcre2_|PQ[a-z]|(?:de|in)flate(?:$|[A-Z])|(?:un)?compress2?$)",
 	/* package.Function, or function (file.py) */
 	[PATTERN_QUALIFIED_NAME] = "^(?:[^ (]+ )?[\\w/$-]+\\.[\\w(]|\\.(?:py|rb|js|ts|php)\\b",
-	[PATTERN_INTERPRETER] = "^(?:python|ruby|php(?:-cgi|-fpm)?)[.0-9]*[td]?$",
+	[PATTERN_INTERPRETER] = "^(?:python|ruby|node(?:js)?|php(?:-cgi|-fpm)?)[.0-9]*[td]?$",
 	[PATTERN_INSTALLED_SOURCE] =
-		"^<|^$|^/usr/share/(?:php|ruby|gems)|^phar:|(?:^|/)(?:vendor|vendor_ruby|site-packages"
-		"|dist-packages|gems|lib(?:64)?/(?:python3[.0-9]*t?|ruby|php))/",
+		"^<|^$|^/usr/share/(?:php|ruby|gems)|^phar:|^node:|(?:^|/)(?:vendor|vendor_ruby|site-packages"
+		"|node_modules|\\.yarn|dist-packages|gems|lib(?:64)?/(?:python3[.0-9]*t?|ruby|php))/",
 };
 
 static const struct {
@@ -76,11 +76,26 @@ static const struct {
 	{ "GangWorker::", REALM_GC },
 	{ "gc_collect_main", REALM_GC },
 	{ "v8::internal::Heap::CollectGarbage", REALM_GC },
+	{ "v8::internal::IncrementalMarking", REALM_GC },
+	{ "v8::internal::ConcurrentMarking::", REALM_GC },
+	{ "v8::internal::Scavenger", REALM_GC },
+	{ "v8::internal::Sweeper::", REALM_GC },
+	{ "v8::internal::ArrayBufferSweeper::", REALM_GC },
+	{ "v8::internal::MarkCompactCollector::", REALM_GC },
+	{ "v8::internal::PageEvacuationJob::", REALM_GC },
+	{ "v8::internal::PointersUpdatingJob::", REALM_GC },
+	{ "v8::internal::MemoryAllocator::Unmapper::", REALM_GC },
 	{ "(garbage collector)", REALM_GC },
 	{ "CompileBroker::", REALM_JIT },
 	{ "CodeCache::allocate", REALM_JIT },
 	{ "NMethodSweeper::", REALM_JIT },
 	{ "v8::internal::compiler::", REALM_JIT },
+	{ "v8::internal::maglev::", REALM_JIT },
+	{ "v8::internal::baseline::", REALM_JIT },
+	{ "v8::internal::OptimizingCompile", REALM_JIT },
+	{ "v8::internal::Compiler::CompileOptimized", REALM_JIT },
+	{ "v8::internal::Runtime_CompileLazy", REALM_JIT },
+	{ "v8::internal::Deoptimizer::", REALM_JIT },
 	{ "asm_exc_page_fault", REALM_FAULTS },
 	{ "exc_page_fault", REALM_FAULTS },
 	{ "do_page_fault", REALM_FAULTS },
@@ -162,7 +177,8 @@ static int match(struct origin_rules *rules, enum pattern pattern, const char *t
 
 bool origin_is_interpreted(const char *module)
 {
-	return equals(module, "[python]") || equals(module, "[ruby]") || equals(module, "[php]");
+	return equals(module, "[python]") || equals(module, "[ruby]") || equals(module, "[php]") ||
+	       equals(module, "[javascript]");
 }
 
 static enum origin recognise(struct origin_rules *rules, const struct frame_facts *facts)
