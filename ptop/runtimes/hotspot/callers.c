@@ -69,6 +69,48 @@ static struct vm_frame interpreted_caller(const struct vm_walk *walk, uint64_t l
 	return caller;
 }
 
+/* A call to a method leads there through a stub that has no frame, or one that first resolves the call. */
+static bool can_lead_to(const struct vm *vm, const struct vm_blob *callee, const struct vm_blob *blob)
+{
+	if (callee->kind == VM_BLOB_COMPILED)
+		return !callee->frame_bytes || callee->scope.name == blob->scope.name;
+	return blob->kind != VM_BLOB_COMPILED || (callee->kind == VM_BLOB_STUBS && !callee->frame_bytes) ||
+	       strstr(intern_key(&vm->strings, callee->scope.name), "resolve");
+}
+
+static bool fits_call(struct vm *vm, const struct vm_blob *caller, const struct vm_site *site,
+		      uint64_t target, const struct vm_blob *blob)
+{
+	struct vm_blob callee;
+
+	/* On arm64, a far call goes by a trampoline in the caller's own blob. */
+	if (vm_blob_find(vm, target, &callee) && callee.serial != caller->serial)
+		return can_lead_to(vm, &callee, blob);
+	return blob->kind != VM_BLOB_COMPILED || site->is_safepoint || site->is_unreadable ||
+	       caller->pc_descs_end <= caller->pc_descs;
+}
+
+/*
+ * A stack is littered with the return addresses of earlier calls, which went elsewhere. The VM redirects
+ * calls as it goes, so either what the call was or what it is now will do.
+ */
+static bool can_have_called(const struct vm_walk *walk, struct vm_frame frame, const struct vm_blob *blob)
+{
+	struct vm *vm = walk->vm;
+	struct vm_blob caller;
+	struct vm_code code;
+
+	if (!vm_blob_find(vm, frame.pc, &caller) || caller.kind != VM_BLOB_COMPILED)
+		return true;
+
+	uint64_t pc = vm_walk_original_pc(walk, &caller, frame);
+	struct vm_site site = vm_site_find(vm, &caller, pc, true);
+
+	return fits_call(vm, &caller, &site, site.callee, blob) ||
+	       (vm_code_read(vm, pc, &code) &&
+		fits_call(vm, &caller, &site, vm_arch_callee(&code, pc), blob));
+}
+
 static bool can_resume(const struct vm_walk *walk, struct vm_frame frame, unsigned int proof)
 {
 	struct vm *vm = walk->vm;
@@ -92,7 +134,8 @@ static bool can_resume(const struct vm_walk *walk, struct vm_frame frame, unsign
 	caller = linked_at(walk, frame.sp + blob.frame_bytes);
 	return vm_site_find(vm, &blob, vm_walk_original_pc(walk, &blob, frame), true).can_be_returned_to &&
 	       (!proof || blob.kind != VM_BLOB_COMPILED ||
-		(blob.frame_bytes && can_resume(walk, caller, proof - 1)));
+		(blob.frame_bytes && can_resume(walk, caller, proof - 1) &&
+		 can_have_called(walk, caller, &blob)));
 }
 
 static bool is_higher(const struct vm_walk *walk, struct vm_frame caller)
@@ -128,21 +171,10 @@ static struct vm_frame caller_in(const struct vm_walk *walk, enum vm_posture pos
 				  walk->frame.sp + taken, walk->frame.fp };
 }
 
-/* A stack is littered with the return addresses of earlier calls, which went to other methods. */
-static bool calls_another_method(struct vm_walk *walk, uint64_t pc, const struct vm_blob *blob)
-{
-	struct vm_blob other;
-
-	if (!vm_blob_find(walk->vm, pc, &other) || other.kind != VM_BLOB_COMPILED)
-		return false;
-	return vm_blob_find(walk->vm, vm_site_find(walk->vm, &other, pc, true).callee, &other) &&
-	       other.kind == VM_BLOB_COMPILED && other.frame_bytes && other.scope.name != blob->scope.name;
-}
-
 static bool try_guess(struct vm_walk *walk, const struct vm_blob *blob, struct vm_frame caller,
 		      unsigned int proof)
 {
-	return try_caller(walk, caller, proof) && !calls_another_method(walk, caller.pc, blob);
+	return try_caller(walk, caller, proof) && can_have_called(walk, caller, blob);
 }
 
 static bool is_in_freed_code(struct vm *vm, uint64_t pc)
@@ -162,6 +194,11 @@ static bool search_upwards(struct vm_walk *walk, const struct vm_blob *blob, uin
 		struct vm_frame caller = linked_at(walk, walk->frame.sp + bytes);
 
 		if (try_guess(walk, blob, caller, WITH_ITS_CALLERS))
+			return true;
+		/* A stub's caller may have pushed its arguments, so that its own frame is not where it seems.
+		 */
+		if (blob->kind == VM_BLOB_STUBS && try_caller(walk, caller, ALONE) &&
+		    vm_caller_still_calls(walk, blob))
 			return true;
 		/* If that is the caller, what lies above it would leave it out. */
 		if (is_in_freed_code(walk->vm, caller.pc))
@@ -237,8 +274,7 @@ static uint64_t live_caller_sp(const struct vm_walk *walk)
 	return walk->registers->values[VM_CALLER_SP_REGISTER(walk->vm->layout.version)];
 }
 
-/* An adapter that has a call mended keeps its sp there meanwhile, and so do the C++ functions that it calls.
- */
+/* An adapter keeps its sp in this register while the VM mends the call that led to it. */
 static bool try_kept_sp(struct vm_walk *walk)
 {
 	uint64_t sp = live_caller_sp(walk);
