@@ -1,5 +1,6 @@
 """Building fixtures, running them, and reading what a capture made of them."""
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -27,11 +28,23 @@ def build(name, *command, **env):
     return compile_fixture(BUILD / "fixtures" / digest.hexdigest()[:12] / name, command, env)
 
 
+@contextlib.contextmanager
+def made_by_one(path):
+    """Yields whether the path is missing, and keeps tests that run side by side from both making it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield not path.exists()
+    finally:
+        os.close(folder)
+
+
 def compile_fixture(program, command, env):
-    if not program.exists():
-        program.parent.mkdir(parents=True, exist_ok=True)
-        run(*(str(word).replace("{out}", str(program)) for word in command), cwd=FIXTURES, timeout=600,
-            env={**os.environ, **env})
+    with made_by_one(program) as is_missing:
+        if is_missing:
+            run(*(str(word).replace("{out}", str(program)) for word in command), cwd=FIXTURES, timeout=600,
+                env={**os.environ, **env})
     return program
 
 

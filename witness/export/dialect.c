@@ -212,9 +212,18 @@ int dialect_encode(enum dialect_id dialect, const json_t *labels, const void *pp
 {
 	auto_profile struct profile *profile = NULL;
 	auto_json json_t *spelt = json_object();
+	struct encoding encoding = { dialect, spelt, sink, error };
+	const struct buffer as_given = { (uint8_t *)pprof, size };
+	int result =
+		spell_labels(dialect, labels, spelt, error) ?: pprof_decode(pprof, size, &profile, error);
 
-	return spell_labels(dialect, labels, spelt, error) ?: pprof_decode(pprof, size, &profile, error) ?:
-		cut_by_type(&(struct encoding){ dialect, spelt, sink, error }, profile);
+	if (result < 0)
+		return result;
+	/* Nearly every window fits, and packing it again would be most of the cost. */
+	if (dialect == DIALECT_PYROSCOPE && gzip_has_magic(pprof, size) &&
+	    profile_sample_count(profile) <= PIECE_SAMPLES_MAX && unpacked_size(&as_given) <= PIECE_BYTES_MAX)
+		return give_body(&encoding, &(struct piece){ profile, &as_given, spelt });
+	return cut_by_type(&encoding, profile);
 }
 
 /* An OTLP server may answer 200 and still have rejected the profiles. */
