@@ -6,22 +6,10 @@ import time
 from collections import namedtuple
 
 from agent import Agent
-from privilege import fields
+from protobuf_reader import fields, numbers
 
 WINDOW_SEC = 0.2
 Sample = namedtuple("Sample", "stack labels values")
-
-
-def numbers(values):
-    """Those of a repeated field, packed or not."""
-    found, number, shift = [], 0, 0
-    for value in values:
-        for byte in b"" if isinstance(value, int) else value:
-            number, shift = number | (byte & 0x7f) << shift, shift + 7
-            if byte < 0x80:
-                found, number, shift = found + [number], 0, 0
-        found += [value] * isinstance(value, int)
-    return found
 
 
 class Profile:

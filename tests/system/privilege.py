@@ -18,6 +18,7 @@ import pytest
 
 import rig
 import wire
+from protobuf_reader import fields
 from support import BUILD, run
 
 AGENT, SERVICE, STRANGER, WITNESS_GROUP = 61001, 61002, 61003, 61010
@@ -100,19 +101,6 @@ def collector_of(witness_pid):
 def pprof_rows(packed, wanted):
     """The bytes or numbers of one top-level field of a gzipped pprof."""
     return fields(gzip.decompress(packed)).get(wanted, [])
-
-
-def fields(message):
-    """The values of a protobuf message, by field number."""
-    found, stream = {}, iter(message)
-
-    def varint(byte):
-        return byte if byte < 0x80 else byte & 0x7f | varint(next(stream)) << 7
-
-    for first in stream:
-        key, value = varint(first), varint(next(stream))
-        found.setdefault(key >> 3, []).append(bytes(next(stream) for _ in range(value)) if key & 7 else value)
-    return found
 
 
 def busy_functions(packed):

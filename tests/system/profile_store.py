@@ -5,10 +5,11 @@ import json
 import os
 import struct
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from urllib.parse import urlencode
 
 from profile_files import field, message, numbered, varint
+from protobuf_reader import fields, numbers
 from support import witness
 
 CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
@@ -60,42 +61,6 @@ def form(**parts):
                     b"Content-Type: application/octet-stream\r\n\r\n%s\r\n" % (name.encode(), content)
                     for name, content in parts.items())
     return body + b"--edge--\r\n", {"Content-Type": "multipart/form-data; boundary=edge"}
-
-
-def read_varint(data, at):
-    number = 0
-    for shift in itertools.count(0, 7):
-        number |= (data[at] & 0x7f) << shift
-        at += 1
-        if data[at - 1] < 0x80:
-            return number, at
-
-
-def fields(data):
-    """Each field's values, by number. Eight bytes are read as a double."""
-    found, at = defaultdict(list), 0
-    while at < len(data):
-        key, at = read_varint(data, at)
-        if key & 7 == 1:
-            value, at = struct.unpack_from("<d", data, at)[0], at + 8
-        else:
-            value, at = read_varint(data, at)
-        if key & 7 == 2:
-            value, at = data[at:at + value], at + value
-        found[key >> 3].append(value)
-    return found
-
-
-def numbers(values):
-    """Of a repeated field, packed or not."""
-    out = []
-    for value in values:
-        at = 0
-        while not isinstance(value, int) and at < len(value):
-            number, at = read_varint(value, at)
-            out.append(number)
-        out += [value] if isinstance(value, int) else []
-    return out
 
 
 def read_pprof(data):

@@ -8,38 +8,20 @@ import gzip
 import http.server
 import json
 import re
-import struct
 import threading
 import time
 from collections import Counter, defaultdict, namedtuple
+
+from protobuf_reader import fields, numbers
 
 # `values` is by sample type, then by the stack, root first, and the sample's labels.
 Received = namedtuple("Received", "labels values time_ns duration_ns")
 Request = namedtuple("Request", "path headers body at status")
 
 
-def read_varint(data, at):
-    number = shift = 0
-    while True:
-        number |= (data[at] & 0x7f) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return number, at
-
-
 class Message:
     def __init__(self, data):
-        self.fields, at = defaultdict(list), 0
-        while at < len(data):
-            key, at = read_varint(data, at)
-            if key & 7 == 1:
-                value, at = struct.unpack_from("<Q", data, at)[0], at + 8
-            else:
-                assert key & 7 in (0, 2)
-                value, at = read_varint(data, at)
-                if key & 7 == 2:
-                    value, at = data[at:at + value], at + value
-            self.fields[key >> 3].append(value)
+        self.fields = fields(data, "<Q")
 
     def number(self, field):
         return self.fields[field][-1] if self.fields[field] else 0
@@ -57,11 +39,7 @@ class Message:
         return [Message(data) for data in self.fields[field]]
 
     def numbers(self, field):
-        data, at, numbers = b"".join(self.fields[field]), 0, []
-        while at < len(data):
-            number, at = read_varint(data, at)
-            numbers.append(number)
-        return numbers
+        return numbers(self.fields[field])
 
 
 def read_pprof(gzipped, labels):

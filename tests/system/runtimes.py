@@ -16,7 +16,8 @@ from pathlib import Path
 
 import pytest
 
-from privilege import fields, pprof_rows
+from privilege import pprof_rows
+from protobuf_reader import fields
 from rig import Capture, build, needs_root, running
 from support import BUILD, FIXTURES, ROOT, run, witness_json
 

@@ -15,7 +15,8 @@ import pytest
 from agent import Agent, start_sleeper, use_stand_in
 from control_plane import (BINARY, CLOSE, PING, PONG, TEXT, TOKEN, ControlPlane, certify,  # noqa: F401
                            is_signed, plane_fixture)
-from privilege import actor, eventually, fields, host_fixture, pprof_rows, status_of  # noqa: F401
+from privilege import actor, eventually, host_fixture, pprof_rows, status_of  # noqa: F401
+from protobuf_reader import fields
 
 ABSENT = ("absent", "")
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from privilege import AGENT, STRANGER, actor, as_user, fields, pprof_rows
+from privilege import AGENT, STRANGER, actor, as_user, pprof_rows
+from protobuf_reader import fields
 from privilege import host_fixture  # noqa: F401
 from support import run
 

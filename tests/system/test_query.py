@@ -8,8 +8,8 @@ import pytest
 
 from hub import Hub
 from profile_files import field, message, pprof, varint
-from profile_store import (CPU, PROTO, SAMPLES, START, Tenant, fields, numbers, read_flame_graph, read_pprof,
-                           timed_pprof)
+from profile_store import CPU, PROTO, SAMPLES, START, Tenant, read_flame_graph, read_pprof, timed_pprof
+from protobuf_reader import fields, numbers
 from support import run, witness
 
 BOTH = ["samples/count", "cpu/nanoseconds"]
