@@ -209,12 +209,22 @@ static enum origin recognise(struct origin_rules *rules, const struct frame_fact
 	return facts->file[0] || match(rules, PATTERN_QUALIFIED_NAME, name) >= 0 ? ORIGIN_OWN : ORIGIN_UNSURE;
 }
 
-/* Python names these for their kind alone, so they are charged to the function around them. */
+/* These are named for their kind alone, so they are charged to the function around them. */
 static bool is_anonymous(const char *name)
 {
-	return starts_with(name, "<listcomp>") || starts_with(name, "<dictcomp>") ||
-	       starts_with(name, "<setcomp>") || starts_with(name, "<genexpr>") ||
-	       starts_with(name, "<lambda>");
+	/* clang-format off */
+	static const char *const prefixes[] = {
+		"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>", "<lambda>",
+		"map callback in ", "flatMap callback in ", "filter callback in ", "forEach callback in ",
+		"reduce callback in ", "some callback in ", "every callback in ", "find callback in ",
+		"findIndex callback in ", "sort callback in ", "replace callback in ",
+	};
+	/* clang-format on */
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(name, prefixes[i]))
+			return true;
+	return false;
 }
 
 int origin_of(struct origin_rules *rules, const struct frame_facts *facts, struct error *error)

@@ -2,6 +2,7 @@
 
 #include "ptop/runtimes/chain.h"
 #include "ptop/runtimes/v8/positions.h"
+#include "ptop/runtimes/v8/translations.h"
 
 #define CHUNK_BYTES 4096
 #define HEADER_ALIGNMENT 16
@@ -9,17 +10,19 @@
 #define CODE_BYTES_MAX MIB
 #define KIND_MASK 0xf
 
-/* These lie on either side of the table of inlined calls, among what optimized code keeps for deoptimizing.
+/* What optimized code keeps for deoptimizing, by its distance from the table of inlined calls.
  */
 #define DEOPT_FUNCTION (-1)
 #define DEOPT_EXITS 1
+#define DEOPT_FIRST_TRANSLATION 5
+#define DEOPT_ENTRY_ITEMS 3
 
 struct inlined_call {
 	uint64_t position;
 	int32_t function, padding; /* an index of the literals, or -1 for the outermost function */
 };
 
-static uint64_t deopt_item(struct v8 *v8, const struct v8_code *code, int distance)
+static uint64_t deopt_item(struct v8 *v8, const struct v8_code *code, int64_t distance)
 {
 	return v8_item(v8, code->deopt_data, v8->layout.deopt_inlining + distance);
 }
@@ -173,6 +176,47 @@ static bool add_inlined(struct v8 *v8, const struct v8_code *code, const struct 
 	return true;
 }
 
+/* The table follows the instructions. */
+static int64_t find_safepoint(struct v8 *v8, const struct v8_code *code, uint64_t return_offset)
+{
+	uint64_t table = code->start + code->size;
+	uint8_t header[V8_SAFEPOINTS_HEADER_BYTES];
+	size_t size = v8_read(v8, table, header, sizeof(header)) ? v8_safepoints_size(header) : 0;
+	auto_free uint8_t *rows = size && size <= CODE_BYTES_MAX ? malloc(size) : NULL;
+
+	return rows && v8_read(v8, table + sizeof(header), rows, size)
+		       ? v8_safepoint_at(header, rows, return_offset)
+		       : -1;
+}
+
+static struct v8_scope add_translated(struct v8 *v8, const struct v8_code *code,
+				      const struct v8_function *outermost, uint64_t return_offset,
+				      struct v8_site *site)
+{
+	int64_t safepoint = find_safepoint(v8, code, return_offset);
+	struct v8_translated_frame frames[V8_INLINED_MAX];
+	auto_buffer struct buffer table = {};
+	struct v8_function function;
+
+	if (safepoint < 0 || !v8_read_table(v8, v8_item(v8, code->deopt_data, 0), &table))
+		return outermost->scope;
+
+	uint64_t start = deopt_item(v8, code, DEOPT_FIRST_TRANSLATION + DEOPT_ENTRY_ITEMS * safepoint);
+	size_t count = v8_translation_frames(&table, v8_integer(start), frames, ARRAY_SIZE(frames));
+
+	while (count-- && find_inlined(v8, code, frames[count].function, &function)) {
+		struct v8_scope scope =
+			v8_function_at_bytecode(v8, &function, v8_function_bytecode(v8, &function.identity),
+						frames[count].bytecode_offset);
+
+		if (!count && v8_is_same_function(&function.identity, &outermost->identity))
+			return scope;
+		site->scopes[site->count++] = scope;
+	}
+	site->count = 0;
+	return outermost->scope;
+}
+
 static struct v8_scope add_optimized(struct v8 *v8, const struct v8_code *code,
 				     const struct v8_function *function, uint64_t offset,
 				     struct v8_site *site)
@@ -181,7 +225,10 @@ static struct v8_scope add_optimized(struct v8 *v8, const struct v8_code *code,
 	int32_t exits = v8_integer(deopt_item(v8, code, DEOPT_EXITS));
 	auto_buffer struct buffer table = {};
 
-	if ((exits > 0 && offset + 1 >= (uint64_t)exits) || !v8_read_table(v8, code->positions, &table))
+	if (!v8_read_table(v8, code->positions, &table))
+		return v8->layout.has_bare_maglev_code ? add_translated(v8, code, function, offset + 1, site)
+						       : function->scope;
+	if (exits > 0 && offset + 1 >= (uint64_t)exits)
 		return function->scope;
 
 	struct v8_position position = v8_position_at(&v8->layout, &table, offset);

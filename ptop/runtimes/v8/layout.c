@@ -15,13 +15,13 @@
 static const struct version {
 	int major, minor;
 	int code_deopt_data, bytecode_positions;
-	bool counts_module_variables_first, marks_breakable_positions;
+	bool counts_module_variables_first, marks_breakable_positions, has_bare_maglev_code;
 } versions[] = {
-	{ 11, 3, 16, 32 },	      /* Node.js 20 */
-	{ 12, 4, 8, 24, true },	      /* 22 */
-	{ 13, 6, 8, 24, true },	      /* 24 */
-	{ 14, 1, 8, 24, true, true }, /* 25 */
-	{ 14, 6, 8, 24, true, true }, /* 26 */
+	{ 11, 3, 16, 32 },		     /* Node.js 20 */
+	{ 12, 4, 8, 24, true },		     /* 22 */
+	{ 13, 6, 8, 24, true, false, true }, /* 24 */
+	{ 14, 1, 8, 24, true, true },	     /* 25 */
+	{ 14, 6, 8, 24, true, true },	     /* 26 */
 };
 
 #define AT(member) offsetof(struct v8_layout, member)
@@ -145,6 +145,7 @@ int v8_layout_read(const struct runtime_file *file, struct v8_layout *ret, struc
 				    .bytecode_positions = version->bytecode_positions,
 				    .counts_module_variables_first = version->counts_module_variables_first,
 				    .marks_breakable_positions = version->marks_breakable_positions,
+				    .has_bare_maglev_code = version->has_bare_maglev_code,
 				    .builtins_bias = file->bias };
 	int result = read_constants(module, &layout, error);
 

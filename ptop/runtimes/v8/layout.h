@@ -43,7 +43,7 @@ struct v8_layout {
 	int byte_array_type, trusted_byte_array_type, bytecode_type, code_type, instructions_type;
 	int function_type, shared_type, shared_wrapper_type, scope_type, script_type, debug_info_type;
 	int interpreter_data_type;
-	bool counts_module_variables_first, marks_breakable_positions;
+	bool counts_module_variables_first, marks_breakable_positions, has_bare_maglev_code;
 
 	/* A stripped build may hide this, and the count is then 0. */
 	size_t opcode_count;

@@ -1,0 +1,25 @@
+/*
+ * In V8 13.6, Maglev's code has no table of positions. But each call in it has a translation: how to make
+ * the interpreter's frames in its place, should the code be deoptimized. That lists the inlined functions.
+ */
+#pragma once
+
+#include "common/vec.h"
+
+#define V8_SAFEPOINTS_HEADER_BYTES 16
+
+struct v8_translated_frame {
+	int32_t bytecode_offset;
+	int32_t function; /* an index of the code's literals */
+};
+
+/* The size of the rows that follow the header of a table of safepoints. */
+uint64_t v8_safepoints_size(const uint8_t header[V8_SAFEPOINTS_HEADER_BYTES]);
+
+/* Which of the code's ways to deoptimize belongs to the call that returns to that offset, or -1. */
+int64_t v8_safepoint_at(const uint8_t header[V8_SAFEPOINTS_HEADER_BYTES], const uint8_t *rows,
+			uint64_t offset);
+
+/* The frames of the translation at that offset in the table, outermost first. Returns their count, or 0. */
+size_t v8_translation_frames(const struct buffer *table, size_t start, struct v8_translated_frame *frames,
+			     size_t count_max);
