@@ -11,7 +11,9 @@ from simulated_agent import REQUESTS, Agent, result_bundle
 CANARY = "canary"
 KINDS = ["bootstrap", "capture", "ingest", "read", "member", "admin", "agent"]
 QUERY = {"profileTypeID": CPU, "name": "service_name", "groupBy": ["service_name"], "spanSelector": ["1"]}
-OPEN_ROUTES = {"GET /healthz", "GET /metrics", "GET /api/agents/tunnel"}
+OPEN_ROUTES = {"GET /healthz", "GET /metrics", "GET /api/agents/tunnel", "GET /", "GET /web/{file}",
+               "GET /web/hub/{file}"}
+ALERT = {"function": "main", "type": CPU, "above_percent": 50}
 
 
 def announcement(victim):
@@ -51,6 +53,20 @@ PROBES = {
     "GET /api/profiles/uploads/{upload}": (None, 404),
     "GET /api/settings/profiles": (None, 200),
     "PUT /api/settings/profiles": (lambda victim: ("", {"retention_sec": 86400}), 200),
+    "POST /api/session": (None, 200),
+    "DELETE /api/session": (None, 200),
+    "GET /api/page/catalog": (None, 200),
+    "GET /api/page/versions": (None, 200),
+    "GET /api/page/timeline": (lambda victim: (f"type={CPU}&by=service_name", None), 200),
+    "GET /api/page/graph": (lambda victim: (f"type={CPU}", None), 200),
+    "GET /api/page/pprof": (lambda victim: (f"type={CPU}&upload={victim.names['upload'][0]}", None), 404),
+    "GET /api/page/comparison": (lambda victim: (f"type={CPU}", None), 200),
+    "GET /api/page/captures/{request}/{axis}": (None, 404),
+    "GET /api/links": (None, 200),
+    "PUT /api/settings/links": (lambda victim: ("", {"kind": "source", "pattern": ""}), 200),
+    "GET /api/alerts": (None, 200),
+    "POST /api/alerts": (lambda victim: ("", ALERT), 201),
+    "DELETE /api/alerts/{alert}": (None, 404),
 }
 
 
@@ -66,7 +82,10 @@ def victim_fixture(hub):
         victim.command("webhook", "set", f"{hub.url}/{CANARY}")
         victim.call("POST", f"/ingest?name={CANARY}%7B{CANARY}=1,span_id=1%7D", f"{CANARY} 1".encode())
         victim.command("profiles", "set", "--retention", "9d", "--service", CANARY)
+        victim.call("PUT", "/api/settings/links", {"kind": "source", "pattern": f"https://{CANARY}/{{file}}"})
         victim.names = {
+            "alert": [victim.call("POST", "/api/alerts", ALERT | {"function": CANARY}).json["id"]],
+            "file": ["dom.js", "app.js"],
             "upload": [victim.call("GET", "/api/profiles/uploads").json["uploads"][0]["id"]],
             "method": ["LabelNames", "LabelValues", "Series", "SelectSeries", "SelectHeatmap", "Diff",
                        "SelectMergeStacktraces", "SelectMergeSpanProfile", "SelectMergeProfile"],
@@ -100,7 +119,8 @@ def paths(pattern, names):
 def possessions(victim):
     return [victim.call("GET", path).json for path in (
         CAPTURES, "/api/whoami", "/api/settings/tokens", "/api/settings/audit", "/api/settings/webhook",
-        "/api/settings/profiles")]
+        "/api/settings/profiles", "/api/links")] + [
+        alert["id"] for alert in victim.call("GET", "/api/alerts").json["alerts"]]
 
 
 def test_every_route_is_probed_or_known_to_be_open(hub):

@@ -37,11 +37,11 @@ static bool has_own_frame(const struct table *table, const struct stack *stack)
 
 static double own_coverage(const struct table *table)
 {
-	double covered = 0;
+	double covered = 0, side_count = table->samples[BASE] > 0 && table->samples[HEAD] > 0 ? 2 : 1;
 
 	vec_for_each(stack, &table->stacks)
 		if (has_own_frame(table, stack))
-			covered += (stack->share[BASE] + stack->share[HEAD]) / 2;
+			covered += (stack->share[BASE] + stack->share[HEAD]) / side_count;
 	return covered;
 }
 
@@ -155,19 +155,24 @@ static void settle_realms(struct table *table, bool has_first_party)
 	}
 }
 
-int owners_assign(struct table *table)
+int owners_settle_origins(struct table *table)
 {
-	auto_release(pairs_free) struct pairs pairs = {};
-
 	/* Bare names are a C program's own, but beside Go or Java they are the runtime's. */
 	if (own_coverage(table) < 0.5) {
 		if (leave_to_libraries(table) < 0)
 			return -ENOMEM;
 		adopt(table, ORIGIN_UNSURE);
 	}
+	return own_coverage(table) < OWN_COVERAGE_MIN;
+}
 
-	bool none_found = own_coverage(table) < OWN_COVERAGE_MIN;
+int owners_assign(struct table *table)
+{
+	auto_release(pairs_free) struct pairs pairs = {};
+	int none_found = owners_settle_origins(table);
 
+	if (none_found < 0)
+		return none_found;
 	if (none_found)
 		adopt(table, ORIGIN_LIBRARY);
 	vec_for_each(stack, &table->stacks)

@@ -6,7 +6,10 @@
 
 #include "witness/diff/table.h"
 
-/* Settles each frame's origin and each stack's owners. Returns 1 if no first-party code was found, or 0. */
+/* Settles which frames are first-party, in a table of one side or two. Returns 1 if none were found, or 0. */
+int owners_settle_origins(struct table *table);
+
+/* The same, and then each stack's owners. With no first-party code, any function may be one. */
 int owners_assign(struct table *table);
 
 /* Whether only one side had CPUs to spare for its garbage collector. */

@@ -94,18 +94,36 @@ static int describe(struct capture *capture, const char *format)
 	return json_object_set_new(meta, "imported_from", json_string(format)) < 0 ? -ENOMEM : 0;
 }
 
+static int start_capture(const char *source, struct capture **ret, struct error *error)
+{
+	auto_json json_t *meta = json_pack("{si s{}}", "format", CAPTURE_FORMAT, "axes");
+
+	return capture_new(source, meta, ret, error);
+}
+
+int import_profile(const char *source, struct profile *profile, struct capture **ret, struct error *error)
+{
+	auto_profile struct profile *owned = profile;
+	auto_capture struct capture *capture = NULL;
+	int result = start_capture(source, &capture, error) ?: add_axes(capture, take_pointer(owned), error);
+
+	if (result == 0 && describe(capture, "pprof") < 0)
+		return profile_explain(-ENOMEM, error);
+	if (result == 0)
+		*ret = take_pointer(capture);
+	return result;
+}
+
 static int import_plain(const char *source, const void *bytes, size_t size, struct capture **ret,
 			struct error *error)
 {
-	auto_json json_t *meta = json_pack("{si s{}}", "format", CAPTURE_FORMAT, "axes");
 	auto_capture struct capture *capture = NULL;
 	const char *format = NULL;
 
 	if (size == 0)
 		return error_set(error, -ENODATA, "the file is empty");
 
-	int result =
-		capture_new(source, meta, &capture, error) ?: decode(bytes, size, capture, &format, error);
+	int result = start_capture(source, &capture, error) ?: decode(bytes, size, capture, &format, error);
 
 	if (result < 0)
 		return result;

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "witness/hub/page/sign_in.h"
 #include "witness/hub/sessions.h"
 
 #define BLANKS " \t"
@@ -109,20 +110,29 @@ static int refuse_kind(const struct call *call, struct error *error)
 			 token_kinds[call->caller.kind].name);
 }
 
-int admission_check_token(struct call *call, sqlite3_stmt *lookup, struct error *error)
+static int identify(struct call *call, sqlite3_stmt *lookup, struct error *error)
 {
+	const char *cookie = sign_in_cookie(call);
 	char token[TOKEN_SIZE];
 
-	if (call->route->allowed == ALLOW_ANYONE)
-		return 0;
+	if (cookie)
+		return sign_in_check_site(call, error)
+			       ?: tokens_look_up_sign_in(lookup, cookie, &call->caller, error);
 	find_token(call, token);
 	if (!*token)
 		return error_set(error, -EKEYREJECTED,
 				 "a token is needed; send it as 'Authorization: Bearer TOKEN'");
+	return starts_with(token, token_kinds[TOKEN_AGENT].prefix)
+		       ? sessions_look_up(call->hub->sessions, token, &call->caller, error)
+		       : tokens_look_up(lookup, token, &call->caller, error);
+}
 
-	int result = starts_with(token, token_kinds[TOKEN_AGENT].prefix)
-			     ? sessions_look_up(call->hub->sessions, token, &call->caller, error)
-			     : tokens_look_up(lookup, token, &call->caller, error);
+int admission_check_token(struct call *call, sqlite3_stmt *lookup, struct error *error)
+{
+	if (call->route->allowed == ALLOW_ANYONE)
+		return 0;
+
+	int result = identify(call, lookup, error);
 
 	if (result < 0)
 		return result;

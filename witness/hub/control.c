@@ -50,6 +50,15 @@ static const struct database_format format = {
 	" attempts INTEGER NOT NULL DEFAULT 0, created_at " NOW ", due_at " NOW ", body TEXT NOT NULL);"
 	"CREATE INDEX deliveries_by_time ON deliveries (tenant, due_at);"
 
+	"CREATE TABLE sign_ins (hash TEXT PRIMARY KEY, token INTEGER NOT NULL, ends_at TIME NOT NULL);"
+	"CREATE TABLE links (tenant TEXT NOT NULL, kind TEXT NOT NULL, service TEXT NOT NULL,"
+	" pattern TEXT NOT NULL, root TEXT NOT NULL, PRIMARY KEY (tenant, kind, service));"
+	"CREATE TABLE alerts (serial INTEGER PRIMARY KEY AUTOINCREMENT, " PUBLIC_ID ", tenant TEXT NOT NULL,"
+	" function TEXT NOT NULL, type TEXT NOT NULL, selector TEXT NOT NULL, above_percent REAL NOT NULL,"
+	" window_sec INTEGER NOT NULL, created_by TEXT NOT NULL, created_at " NOW ","
+	" firing BOOLEAN NOT NULL DEFAULT 0, percent REAL, problem TEXT, checked_at TIME,"
+	" due_at INTEGER NOT NULL DEFAULT 0);"
+
 	"CREATE TABLE audit (tenant TEXT NOT NULL, id INTEGER NOT NULL, at " NOW ", actor TEXT NOT NULL,"
 	" action TEXT NOT NULL, detail TEXT NOT NULL, PRIMARY KEY (tenant, id))",
 };
@@ -127,6 +136,8 @@ static json_t *column_value(sqlite3_stmt *row, int column)
 		return json_loads(database_text(row, column), 0, NULL);
 	if (sqlite3_column_type(row, column) == SQLITE_INTEGER)
 		return json_integer(sqlite3_column_int64(row, column));
+	if (sqlite3_column_type(row, column) == SQLITE_FLOAT)
+		return json_real(sqlite3_column_double(row, column));
 	return json_string(database_text(row, column));
 }
 
@@ -163,4 +174,17 @@ int control_row(sqlite3 *db, const char *sql, const char *const *texts, json_t *
 	if (result == 0)
 		*ret = json_incref(json_array_get(rows, 0));
 	return result;
+}
+
+int control_check_room(sqlite3 *db, const char *table, const char *tenant, int limit, struct error *error)
+{
+	char sql[128];
+
+	snprintf(sql, sizeof(sql), "SELECT 1 FROM %s WHERE tenant = ?1 LIMIT 1 OFFSET %d", table, limit);
+
+	int result = control_run(db, sql, TEXTS(tenant), error);
+
+	return result > 0
+		       ? error_set(error, -EDQUOT, "a tenant may have %d %s; remove one first", limit, table)
+		       : result;
 }

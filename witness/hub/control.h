@@ -1,6 +1,6 @@
 /*
- * hub.db: tenants, tokens, agents, requests and their captures, webhooks and the audit log. The hub and
- * the admin commands use it at once, and a commit has reached the disk when it returns.
+ * hub.db: tenants, tokens, agents, requests and their captures, webhooks, alerts and the audit log. The hub
+ * and the admin commands use it at once, and a commit has reached the disk when it returns.
  */
 #pragma once
 
@@ -39,3 +39,7 @@ int control_rows(sqlite3 *db, const char *sql, const char *const *texts, json_t 
 
 /* The first of those, or NULL when there is none. */
 int control_row(sqlite3 *db, const char *sql, const char *const *texts, json_t **ret, struct error *error);
+
+/* -EDQUOT when the tenant has over `limit` rows in that table. Call it after adding one, before the commit.
+ */
+int control_check_room(sqlite3 *db, const char *table, const char *tenant, int limit, struct error *error);

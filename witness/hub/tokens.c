@@ -135,10 +135,12 @@ int tokens_revoke(sqlite3 *db, struct actor actor, const char *id_or_name, struc
 
 int tokens_prepare_lookup(sqlite3 *db, sqlite3_stmt **ret, struct error *error)
 {
-	return database_prepare(db,
-				"SELECT tenant, name, kind, serial, expires_at <= unixepoch() FROM tokens "
-				"WHERE hash = ?1 AND revoked_at IS NULL",
-				NULL, ret, error);
+	return database_prepare(
+		db,
+		"SELECT tenant, name, kind, serial, expires_at <= unixepoch() FROM tokens "
+		"WHERE revoked_at IS NULL AND (hash = ?1 OR serial = (SELECT token FROM sign_ins "
+		"WHERE hash = ?2 AND ends_at > unixepoch()))",
+		NULL, ret, error);
 }
 
 static int read_caller(sqlite3_stmt *lookup, struct caller *ret, struct error *error)
@@ -158,15 +160,30 @@ static int read_caller(sqlite3_stmt *lookup, struct caller *ret, struct error *e
 	return 0;
 }
 
-int tokens_look_up(sqlite3_stmt *lookup, const char *token, struct caller *ret, struct error *error)
+static int look_up(sqlite3_stmt *lookup, int parameter, const char *secret, struct caller *ret,
+		   struct error *error)
 {
 	char hash[TOKEN_HASH_SIZE];
 
-	token_hash(token, hash);
-	sqlite3_bind_text(lookup, 1, hash, -1, SQLITE_TRANSIENT);
+	token_hash(secret, hash);
+	sqlite3_clear_bindings(lookup);
+	sqlite3_bind_text(lookup, parameter, hash, -1, SQLITE_TRANSIENT);
 
 	int result = read_caller(lookup, ret, error);
 
 	sqlite3_reset(lookup);
 	return result;
+}
+
+int tokens_look_up(sqlite3_stmt *lookup, const char *token, struct caller *ret, struct error *error)
+{
+	return look_up(lookup, 1, token, ret, error);
+}
+
+int tokens_look_up_sign_in(sqlite3_stmt *lookup, const char *cookie, struct caller *ret, struct error *error)
+{
+	int result = look_up(lookup, 2, cookie, ret, error);
+
+	return result == -EKEYREJECTED ? error_set(error, result, "the session has ended; sign in again")
+				       : result;
 }

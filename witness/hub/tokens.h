@@ -60,3 +60,6 @@ int tokens_prepare_lookup(sqlite3 *db, sqlite3_stmt **ret, struct error *error);
 
 /* -EKEYREJECTED for one that is unknown, revoked or expired. */
 int tokens_look_up(sqlite3_stmt *lookup, const char *token, struct caller *ret, struct error *error);
+
+/* The same for the token that a browser signed in with, so its sessions end when it does. */
+int tokens_look_up_sign_in(sqlite3_stmt *lookup, const char *cookie, struct caller *ret, struct error *error);

@@ -1,27 +1,29 @@
 #include "witness/web/assets.h"
 
-#include <stddef.h>
+#include "common/base.h"
 
-#define EMBED(symbol, file)                           \
-	__asm__(".pushsection .rodata\n"              \
-		".global " #symbol "\n" #symbol ":\n" \
-		".incbin \"witness/web/" file "\"\n"  \
-		".byte 0\n"                           \
-		".popsection")
+/* Each file's name and then its text, and at the end an empty name. mk/web.mk gives the list. */
+__asm__(".pushsection .rodata\n"
+	".global web_files\n"
+	"web_files:\n"
+	".irp file, " WEB_FILES "\n"
+	".asciz \"\\file\"\n"
+	".incbin \"witness/web/\\file\"\n"
+	".byte 0\n"
+	".endr\n"
+	".byte 0\n"
+	".popsection");
 
-EMBED(web_style, "style.css");
-EMBED(web_dom, "dom.js");
-EMBED(web_format, "format.js");
-EMBED(web_profile, "profile.js");
-EMBED(web_flame, "flame.js");
-EMBED(web_table, "table.js");
-EMBED(web_explorer, "explorer.js");
-EMBED(web_verdict, "verdict.js");
-EMBED(web_page_module, "page.js");
+extern const char web_files[];
 
-extern const char web_dom[], web_format[], web_profile[], web_flame[], web_table[], web_explorer[],
-	web_verdict[];
+const char *assets_find(const char *name)
+{
+	for (const char *at = web_files; *at;) {
+		const char *text = at + strlen(at) + 1;
 
-const char *const web_renderer[] = {
-	web_dom, web_format, web_profile, web_flame, web_table, web_explorer, web_verdict, NULL,
-};
+		if (equals(at, name))
+			return text;
+		at = text + strlen(text) + 1;
+	}
+	return NULL;
+}

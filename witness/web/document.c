@@ -23,10 +23,14 @@ static int append_module(struct buffer *script, const char *module)
 
 static int join_modules(struct buffer *script)
 {
-	for (const char *const *module = web_renderer; *module; module++)
-		if (append_module(script, *module) < 0)
+	/* Each comes after those that it imports. */
+	static const char *const modules[] = { "dom.js",   "format.js",	  "profile.js", "flame.js",
+					       "table.js", "explorer.js", "verdict.js", "page.js" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
+		if (append_module(script, assets_find(modules[i])) < 0)
 			return -ENOMEM;
-	return append_module(script, web_page_module) ?: buffer_append(script, "", 1);
+	return buffer_append(script, "", 1);
 }
 
 static const char *digest_of(const char *source, char text[DIGEST_TEXT_SIZE])
@@ -51,6 +55,7 @@ static void print_data(const char *data, FILE *out)
 static void print_document(const char *script, const char *data, FILE *out)
 {
 	char script_digest[DIGEST_TEXT_SIZE], style_digest[DIGEST_TEXT_SIZE];
+	const char *style = assets_find("style.css");
 
 	fprintf(out,
 		"<!DOCTYPE html>\n"
@@ -64,7 +69,7 @@ static void print_document(const char *script, const char *data, FILE *out)
 		"<body>\n"
 		"<noscript>This page draws its flame graph with JavaScript, which is off.</noscript>\n"
 		"<script id=\"data\" type=\"application/json\">",
-		digest_of(script, script_digest), digest_of(web_style, style_digest), web_style);
+		digest_of(script, script_digest), digest_of(style, style_digest), style);
 	print_data(data, out);
 	fprintf(out, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n", script);
 }

@@ -1,31 +1,33 @@
-// The file that `report --html` and `diff --html` write. page.c says what its data holds.
-import { chooser, element } from './dom.js';
+// The file that `report --html` and `diff --html` write.
+import { chooser, element, fill, listenForSearchKey } from './dom.js';
 import { Explorer } from './explorer.js';
 import { Profile } from './profile.js';
 import { noteList, verdictSection } from './verdict.js';
 
-const data = JSON.parse(document.getElementById('data').textContent);
+/** @typedef {{axis?: string, type?: string}} Choice */
+
+/** @type {{summary: string, axes: AxisData[], diff?: Diff, first?: Choice}} */
+const data = JSON.parse(document.getElementById('data')?.textContent ?? '');
 const axisNames = data.axes.map(axis => axis.name);
-const axisChooser = chooser('Axis', axisNames, 0, index => show({ axis: axisNames[index] }));
-const typeSlot = element('span');
-const explorer = new Explorer(axisChooser, typeSlot);
+const main = element('main');
+/** @type {Explorer | undefined} */
+let explorer;
 
-// Shows the axis and the type of those names, or else the first ones.
-function show({ axis: axisName, type: typeName }) {
-	const axisIndex = Math.max(axisNames.indexOf(axisName), 0);
-	const { names, stacks, types, defaultType } = data.axes[axisIndex];
-	const typeNames = types.map(type => type.name);
-	const typeIndex = typeNames.includes(typeName) ? typeNames.indexOf(typeName) : defaultType;
-	const showType = index => explorer.show(new Profile({ names, stacks, ...types[index] }));
+/** Shows the axis and the type of those names, or else the first ones. @param {Choice} choice */
+function show({ axis: axisName = '', type: typeName = '' }) {
+	const axisIndex = Math.max(axisNames.indexOf(axisName), 0), axis = data.axes[axisIndex];
+	const typeNames = axis.types.map(type => type.name);
+	const typeIndex = typeNames.includes(typeName) ? typeNames.indexOf(typeName) : axis.defaultType;
+	const focused = document.activeElement?.getAttribute('name');
 
-	axisChooser.control.selectedIndex = axisIndex;
-	typeSlot.replaceChildren(chooser('Type', typeNames, typeIndex, showType));
-	showType(typeIndex);
-}
-
-function pickFinding(finding, name) {
-	show(finding);
-	explorer.find(name);
+	explorer = new Explorer(new Profile(axis, typeIndex), { state: { ...explorer?.state, zoom: [] } });
+	explorer.query.before(
+		chooser('Axis', axisNames, axisIndex, index => show({ axis: axisNames[index] })),
+		chooser('Type', typeNames, typeIndex, index => show({ axis: axis.name, type: typeNames[index] })));
+	fill(main, explorer.element);
+	explorer.flame.fitWidth();
+	document.getElementsByName(focused ?? '')[0]?.focus();
+	return explorer;
 }
 
 function heading() {
@@ -34,17 +36,12 @@ function heading() {
 	document.title = `${data.diff ? data.diff.verdict : title} · Witness`;
 	if (!data.diff)
 		return element('header', {}, element('h1', {}, title), noteList(lines));
-	return element('header', {}, verdictSection(data.diff, pickFinding), noteList([title, ...lines]));
+	return element('header', {}, verdictSection(data.diff, (finding, name) => show(finding).find(name)),
+		noteList([title, ...lines]));
 }
 
-document.body.append(heading());
+document.body.append(heading(), main);
 if (data.axes.length) {
-	document.body.append(element('main', {}, explorer.element));
-	show(data.first || data.diff.findings[0] || {});
-	document.addEventListener('keydown', event => {
-		if (event.key === '/' && event.target !== explorer.query) {
-			event.preventDefault();
-			explorer.query.focus();
-		}
-	});
+	show(data.first ?? data.diff?.findings[0] ?? {});
+	listenForSearchKey();
 }

@@ -1,0 +1,25 @@
+const js = require('@eslint/js');
+const globals = require('globals');
+
+const PARSERS_OF_MARKUP = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'];
+
+module.exports = [
+	js.configs.recommended,
+	{ files: ['tests/**'], languageOptions: { sourceType: 'commonjs', globals: globals.node } },
+	{
+		files: ['witness/**/*.js'],
+		languageOptions: { globals: globals.browser },
+		rules: {
+			'eqeqeq': 'error',
+			'indent': ['error', 'tab'],
+			'max-len': ['error', { code: 125, tabWidth: 4 }],
+			'no-eval': 'error',
+			'no-restricted-properties': ['error', ...PARSERS_OF_MARKUP.map(property => ({ property }))],
+			'no-shadow': 'error',
+			'no-var': 'error',
+			'prefer-const': 'error',
+			'quotes': ['error', 'single'],
+			'semi': 'error',
+		},
+	},
+];
