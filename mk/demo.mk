@@ -1,3 +1,3 @@
 .PHONY: demo
 demo: all
-	@demo/run $(abspath $(BUILD))/witness
+	@demo/run $(abspath $(BUILD))/witness $(abspath $(BUILD))/demo

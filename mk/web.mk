@@ -7,13 +7,16 @@ $(WEB_ASSETS): SOURCE_FLAGS += -DWEB_FILES='"$(WEB_FILES:witness/web/%=%)"'
 # Nor does ccache look at it.
 $(WEB_ASSETS): export CCACHE_DISABLE = 1
 
-.PHONY: test-browser lint-web
+.PHONY: test-browser lint-web format-web
 test: test-browser
 test-browser: test-needs
 	@$(AGAIN) programs
 	$(AS_ROOT) env PYTHONPATH=tests/system $(PYTEST) tests/browser $(PYTEST_ARGS)
 
 WEB_TOOLS = $(BUILD)/web_tools
+WEB_BIN = $(WEB_TOOLS)/node_modules/.bin
+PRETTIER_ARGS = --log-level warn --use-tabs --tab-width 4 --print-width 120 --single-quote --arrow-parens avoid \
+	$(filter %.js,$(WEB_FILES))
 
 $(WEB_TOOLS)/node_modules/.package-lock.json: $(addprefix tests/browser/,package.json package-lock.json)
 	$(call say,NPM)
@@ -23,6 +26,11 @@ $(WEB_TOOLS)/node_modules/.package-lock.json: $(addprefix tests/browser/,package
 
 lint: lint-web
 lint-web: $(WEB_TOOLS)/node_modules/.package-lock.json
-	NODE_PATH=$(abspath $(WEB_TOOLS))/node_modules $(WEB_TOOLS)/node_modules/.bin/eslint --max-warnings 0 \
+	$(WEB_BIN)/prettier --check $(PRETTIER_ARGS)
+	NODE_PATH=$(abspath $(WEB_TOOLS))/node_modules $(WEB_BIN)/eslint --max-warnings 0 \
 		--config tests/browser/eslint.config.cjs witness tests
-	$(WEB_TOOLS)/node_modules/.bin/tsc --project witness/web/jsconfig.json
+	$(WEB_BIN)/tsc --project witness/web/jsconfig.json
+
+format: format-web
+format-web: $(WEB_TOOLS)/node_modules/.package-lock.json
+	@$(WEB_BIN)/prettier --write $(PRETTIER_ARGS)

@@ -1,31 +1,27 @@
-"""Debian's Chromium, headless and with no way to reach a network."""
-import os
-import shutil
-
+"""One browser and one hub serve every test."""
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
-
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-         "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage",
-         "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1200,900"]
+from chromium import start_chromium
+from hub import Hub
 
 
 @pytest.fixture(scope="session")
 def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
-        options.add_argument(flag)
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+    with start_chromium() as driver:
         yield driver
+
+
+@pytest.fixture(scope="session")
+def hub(tmp_path_factory):
+    with Hub(tmp_path_factory.mktemp("hub")) as running:
+        yield running
 
 
 @pytest.fixture
 def browser(chromium):
-    """An error in a script, or anything that the page's policy blocks, fails the test."""
+    """An error in a script, or anything that the page's policy blocks, fails the test. A refusal does not."""
     yield chromium
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
     chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
-    assert chromium.get_log("browser") == []
+    assert [entry for entry in chromium.get_log("browser") if "with a status of 4" not in entry["message"]] == []

@@ -11,15 +11,11 @@ module.exports = [
 		languageOptions: { globals: globals.browser },
 		rules: {
 			'eqeqeq': 'error',
-			'indent': ['error', 'tab'],
-			'max-len': ['error', { code: 125, tabWidth: 4 }],
 			'no-eval': 'error',
 			'no-restricted-properties': ['error', ...PARSERS_OF_MARKUP.map(property => ({ property }))],
 			'no-shadow': 'error',
 			'no-var': 'error',
 			'prefer-const': 'error',
-			'quotes': ['error', 'single'],
-			'semi': 'error',
 		},
 	},
 ];

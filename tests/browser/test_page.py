@@ -2,18 +2,19 @@
 import pytest
 from batched_capture import write_capture
 from profile_files import pprof
-from selenium.webdriver import ActionChains, Keys
+from screen import ROW_HEIGHT, Screen
+from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select
 from support import witness
 
-ROW_HEIGHT = 20
 FOLDED = "main;parse;lex 3000\nmain;parse;tree 1000\nmain;render;lex 6000\n"
 
 
-class Page:
+class Page(Screen):
     def __init__(self, browser, folder):
-        self.browser, self.folder = browser, folder
+        super().__init__(browser)
+        self.folder = folder
 
     def save(self, name, content):
         (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -25,38 +26,6 @@ class Page:
 
     def report(self, content, *options):
         self.open("report", self.save("profile", content), *options)
-
-    def find(self, selector):
-        return self.browser.find_element(By.CSS_SELECTOR, selector)
-
-    def texts(self, selector):
-        return self.browser.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)", selector)
-
-    def functions(self):
-        return self.texts("td:first-child")
-
-    def detail(self):
-        return self.texts(".detail > *")
-
-    def mouse_at(self, across, row):
-        """`across` goes from 0 to 1."""
-        canvas = self.find("canvas")
-        x, y = (across - 0.5) * canvas.size["width"], (row + 0.5) * ROW_HEIGHT - canvas.size["height"] / 2
-        return ActionChains(self.browser, duration=0).move_to_element_with_offset(canvas, x, y)
-
-    def name_at(self, across, row):
-        self.mouse_at(across, row).perform()
-        return self.detail()[0]
-
-    def colour_at(self, across, row):
-        return self.browser.execute_script(
-            "const canvas = document.querySelector('canvas'), [across, y] = arguments;"
-            "return [...canvas.getContext('2d').getImageData(across * canvas.width, y, 1, 1).data]",
-            across, (row + 0.5) * ROW_HEIGHT)
-
-    def press(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
 
 
 @pytest.fixture
@@ -91,6 +60,14 @@ def test_inverting_puts_leaves_above_their_callers(page):
     assert [page.name_at(0.8, row) for row in (1, 2, 3)] == ["lex", "render", "main"]
 
 
+def test_recursion_counts_once_and_libraries_are_charged_to_own_code(page):
+    page.report("main;walk;walk;walk 10\nmain;walk;visit;walk;malloc 60\nmain;malloc 30\n")
+    assert page.texts("tbody td")[:12] == ["malloc", "90", "90.00%", "90", "90.00%", "",
+                                           "walk", "10", "10.00%", "70", "70.00%", "70.00%"]
+    page.find("[name=own]").click()
+    assert page.functions() == ["walk", "main", "visit"]
+
+
 def test_the_keyboard_moves_and_zooms(page):
     page.report(FOLDED)
     page.find(".flame").send_keys(Keys.DOWN, Keys.DOWN)
@@ -117,7 +94,7 @@ def test_frames_too_narrow_to_draw_can_be_reached(page):
 
 def test_the_table_sorts_by_any_column(page):
     page.report(FOLDED)
-    assert page.texts("tbody tr:first-child td") == ["lex", "9,000", "90.00%", "9,000", "90.00%"]
+    assert page.texts("tbody tr:first-child td") == ["lex", "9,000", "90.00%", "9,000", "90.00%", "90.00%"]
     page.find("th:nth-child(4) button").click()
     assert page.functions() == ["main", "lex", "render", "parse", "tree"]
     page.find("th:nth-child(4) button").click()
@@ -163,10 +140,7 @@ def test_the_policy_lets_nothing_be_fetched(page):
 
 
 def test_a_dark_narrow_window_needs_no_sideways_scrolling(page):
-    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
-                                 {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False})
-    page.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
-                                 {"features": [{"name": "prefers-color-scheme", "value": "dark"}]})
+    page.emulate(360, "dark")
     page.report(FOLDED + "main;" + "long" * 100 + " 1\n")
     assert page.browser.execute_script("return document.documentElement.scrollWidth") <= 360
     assert max(page.colour_at(0.9, 0)[:3]) < 128

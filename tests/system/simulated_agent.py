@@ -31,11 +31,11 @@ def frame(payload, opcode=TEXT):
     return bytes([0x80 | opcode]) + length + bytes(4) + payload
 
 
-def result_bundle(order, status="pushed", reason="", process=None, profile=PROFILE, **head):
+def result_bundle(order, status="pushed", reason="", process=None, profile=PROFILE, meta=None, **head):
     head = {"status": status, "reason": reason, "baseline": None, "mislabelled": False, "diff": None} | head
     meta = {key: order[key] for key in ("workload", "version", "env", "kind")} | {
         "format": 1, "request": order["id"], "target": {"identity": process or order["id"]},
-        "axes": {"cpu": {"state": "complete"}}}
+        "axes": {"cpu": {"state": "complete"}}} | (meta or {})
     captures = [part(meta) + struct.pack("<I", 1) + part("cpu") + part(profile)] * (status == "pushed")
     return b"WtnB" + struct.pack("<I", 1) + part(head) + struct.pack("<I", len(captures)) + b"".join(captures)
 

@@ -84,7 +84,7 @@ def victim_fixture(hub):
         victim.command("profiles", "set", "--retention", "9d", "--service", CANARY)
         victim.call("PUT", "/api/settings/links", {"kind": "source", "pattern": f"https://{CANARY}/{{file}}"})
         victim.names = {
-            "alert": [victim.call("POST", "/api/alerts", ALERT | {"function": CANARY}).json["id"]],
+            "alert": [victim.call("POST", "/api/alerts", ALERT | {"function": CANARY * 2}).json["id"]],
             "file": ["dom.js", "app.js"],
             "upload": [victim.call("GET", "/api/profiles/uploads").json["uploads"][0]["id"]],
             "method": ["LabelNames", "LabelValues", "Series", "SelectSeries", "SelectHeatmap", "Diff",

@@ -1,10 +1,12 @@
 """make install, make uninstall and make demo."""
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 
 from capture_support import privately
+from hub import CAPTURES, Hub
 from rig import needs_root
 from support import BUILD, ROOT, run
 
@@ -53,10 +55,18 @@ def test_after_install_only_the_group_can_capture(tmp_path):
 
 
 @needs_root
-def test_the_demo_names_the_culprit_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_names_the_culprit_and_leaves_only_the_pages_data(tmp_path):
     done = run(*MAKE, "demo", env={**os.environ, "TMPDIR": str(tmp_path)})
 
-    assert done.stdout.endswith("regressed: validate_coupon\n")
+    assert "regressed: validate_coupon\n" in done.stdout
     pids = [line.split()[4] for line in done.stdout.splitlines() if line.startswith("$ witness capture")]
     assert len(pids) == 2 and not any(Path("/proc", pid).exists() for pid in pids)
     assert list(tmp_path.iterdir()) == []
+
+    hub, token = Hub(tmp_path), done.stdout.split()[-1]
+    [hub.data_dir] = re.findall(r"witness hub --data-dir (.+)", done.stdout)
+    with hub:
+        requests = hub.call("GET", CAPTURES, token).json["requests"]
+        versions = hub.call("GET", "/api/page/versions", token).json["versions"]
+    assert [(each["version"], each["status"]) for each in requests] == [("v2", "pushed"), ("v1", "pushed")]
+    assert [version["value"] for version in versions] == ["v1", "v2"]

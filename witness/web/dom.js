@@ -3,7 +3,7 @@
  * An attribute that is a function listens for that event, and one that is false or undefined is left out.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} attributes
+ * @param {Record<string, string | number | boolean | undefined | ((event: any) => void)>} attributes
  * @param {Child[]} children
  */
 export function element(tag, attributes = {}, ...children) {

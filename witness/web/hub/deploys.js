@@ -1,7 +1,7 @@
 import { element, fill } from '../dom.js';
 import { verdictBadge } from '../verdict.js';
 import { get, mayChange, send } from './api.js';
-import { choice, command, emptyState, field, form, hint, keepFresh, link, listing, rowMaker, section } from './parts.js';
+import { choice, command, emptyState, field, form, hint, keepFresh, link, listing, rowMaker } from './parts.js';
 import { go, here, hubUrl, placeOf } from './place.js';
 import { lengthText, timeElement } from './words.js';
 

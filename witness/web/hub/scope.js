@@ -168,7 +168,7 @@ export async function nothingInRange(view, { service, type, filters, samples }) 
 		return emptyState(title, filters.length ? 'Nothing has these labels. Remove a filter.' : 'It has sent none at all.');
 	return emptyState(title, element('p', {}, `Its latest upload is from ${timeText(latest.time_ms)}. `,
 		link(nearby(rangeParams(Math.max(latest.time_ms - HOUR_MS, 1), latest.time_ms)), 'Show the hour up to then')),
-	'If it should still be sending, the agent\'s log says why it is not:', command('journalctl -u witness'));
+	'If it should still be sending, the agent\'s log says why it is not:', command('journalctl -u witness-agent'));
 }
 
 /** When each version ran, by start. @param {View} view @param {Query} query @returns {Promise<Spell[]>} */
