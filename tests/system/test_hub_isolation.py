@@ -140,8 +140,8 @@ def test_no_route_shows_or_changes_what_is_anothers(hub, victim, outsider):
                 expected = allowed_status if kind in kinds.split(",") else 403 if kind else 401
                 assert not kinds or reply.status == expected, (route, kind, reply)
                 assert CANARY.encode() not in reply.body, (route, kind, reply)
+        victim.agent.expect_nothing()
     assert possessions(victim) == before
-    victim.agent.expect_nothing()
 
 
 def test_an_agent_hears_of_and_answers_only_its_own_tenants_requests(hub, victim):

@@ -6,7 +6,7 @@ import pytest
 
 from hub import CAPTURES, until
 from hub_support import alone_fixture, hub_fixture, tenant_fixture  # noqa: F401
-from profile_store import CPU, timed_pprof
+from profile_store import CPU, START, timed_pprof
 from test_hub_webhook import receiver_fixture  # noqa: F401
 
 ALERT = {"function": "hot", "type": CPU, "selector": "service_name=shop", "above_percent": 40}
@@ -112,12 +112,12 @@ def test_a_link_must_be_a_web_address_with_its_placeholder(tenant):
 
 def test_repeated_snapshots_of_live_memory_count_as_no_more_samples(tenant):
     def samples_compared(sample):
-        for at in range(1000, 13000, 1000):
+        for at in range(START - 6, START + 6):
             body = timed_pprof([("main;a", 600), ("main;b", 401)], at, [f"{sample}/count"], "space/bytes")
             assert tenant.call("POST", "/ingest?name=shop", body).status == 200
         types = tenant.call("GET", "/api/page/catalog").json["types"]
         [type_id] = [each["id"] for each in types if each["sample"] == sample]
-        path = f"/api/page/comparison?type={type_id}&base_end=6000000&start=6000001"
+        path = f"/api/page/comparison?type={type_id}&base_end={START * 1000 - 1}&start={START * 1000}"
         head = tenant.call("GET", path).json["about"]["diff"]["compared"][0]["head"]
         return head["runs"], head["samples"]
 

@@ -208,7 +208,7 @@ export class FlameGraph {
 			context.strokeRect(x + 0.5, y + 0.5, inner - 1, ROW_HEIGHT - 2);
 	}
 
-	/** @param {MouseEvent} event */
+	/** @param {MouseEvent} event @returns {FlameNode | undefined} */
 	nodeAt({ offsetX, offsetY }) {
 		const row = this.rows[Math.floor((offsetY + this.element.scrollTop) / ROW_HEIGHT)] ?? [];
 

@@ -82,7 +82,7 @@ export class Timeline {
 		}));
 	}
 
-	/** @param {PointerEvent} event */
+	/** @param {PointerEvent} event @returns {number} */
 	stepAt({ clientX }) {
 		const { left, width } = this.area.getBoundingClientRect();
 
