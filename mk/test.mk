@@ -3,6 +3,8 @@ SANITIZE = -O1 -g -fsanitize=$(SANITIZERS) -fno-sanitize-recover=all -fno-omit-f
 UNIT_PROGRAMS = $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT = $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 sanitized = $(patsubst %.c,$(BUILD)/sanitized/%.o,$(1))
+# Most system tests spend their time waiting.
+TEST_JOBS ?= $(shell echo $$((2 * $$(nproc))))
 # PYTEST_ARGS picks system tests, as in: make test-system PYTEST_ARGS='-k allowlist'
 PYTEST = env $(TEST_ENV) $(PYTHON) -m pytest -q
 TEST_ENV = WITNESS_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 CI=$(CI) GO_NEWEST=$(shell command -v $(GO_NEWEST))
@@ -28,7 +30,12 @@ test-unit: test-needs
 
 test-system: test-needs
 	@$(AGAIN) programs
+ifdef PYTEST_ARGS
 	$(AS_ROOT) $(PYTEST) tests/system $(PYTEST_ARGS)
+else
+	$(AS_ROOT) $(PYTEST) --numprocesses $(TEST_JOBS) --dist loadfile -m 'not alone' tests/system
+	$(AS_ROOT) $(PYTEST) -m alone tests/system
+endif
 
 $(BUILD)/sanitized/%.o: %.c | $(GENERATED_HEADERS)
 	$(call say,CC)

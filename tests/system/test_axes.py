@@ -15,7 +15,7 @@ from paced import ALLOCATORS, EVERY_AXIS, hot, paced, program
 from rig import Capture, build, capture_command, capture_pid, needs_root, running
 from support import BUILD, ON_ARM64, run, witness
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.alone]
 UNTHINNED = ("--budget", 100)
 JOBS = ("ask_parent=300 miss_file=100 write_file=100 use_pipe=100 use_unix=100 use_tcp=100 use_udp=100 "
         "churn=100 churn_large=100 churn_oddly=100 leak=100 touch_page=100 hold_lock=400 hold_lock=400 "

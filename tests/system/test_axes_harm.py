@@ -11,7 +11,7 @@ from paced import ALLOCATORS, EVERY_AXIS, hot, paced
 from rig import build, capture_pid, needs_root, running
 from support import BUILD, run
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.alone]
 
 
 def turns_of(process):

@@ -14,7 +14,7 @@ from privilege import children_of, descriptors_of, host_fixture  # noqa: F401
 from rig import Capture, build, capture_command, capturing, needs_root, running
 from support import BUILD, run
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.alone]
 
 MIB = 1 << 20
 AXES = "alloc,inuse,lock"

@@ -82,6 +82,13 @@ def test_a_connection_serves_one_call_after_another(hub, tenant):
     assert len(ports) == 1
 
 
+def has_been_read(connection):
+    """Whether nothing waits in the kernel's queues at either end."""
+    ends = {f"0100007F:{port:04X}" for _, port in (connection.getsockname(), connection.getpeername())}
+    with open("/proc/net/tcp") as table:
+        return all(row[4] == "00000000:00000000" for row in map(str.split, table) if set(row[1:3]) == ends)
+
+
 def test_large_bodies_that_stall_take_a_bounded_share_and_leave_room_for_small_ones(tmp_path):
     with Hub(tmp_path) as hub, contextlib.ExitStack() as stack:
         tenant = stack.enter_context(contextlib.closing(Tenant(hub)))
@@ -89,8 +96,10 @@ def test_large_bodies_that_stall_take_a_bounded_share_and_leave_room_for_small_o
         stalled = [stack.enter_context(dial(hub)) for _ in range(4)]
         for connection in stalled:
             connection.sendall(head(path, session, f"Content-Length: {32 << 20}") + bytes((32 << 20) - 1))
-        until(lambda: hub.call("POST", path, session, b"x" * 65537).refusal == (
-            503, "too many large bodies are arriving at once; try again"))
+        # Asking sooner could take the room that the last of them needs.
+        until(lambda: all(map(has_been_read, stalled)))
+        assert hub.call("POST", path, session, b"x" * 65537).refusal == (
+            503, "too many large bodies are arriving at once; try again")
         tenant.ask()
         stalled[0].close()
         until(lambda: hub.call("POST", path, session, bytes(1 << 20)).status == 400)
