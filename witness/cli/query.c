@@ -39,12 +39,9 @@ static int add_words(json_t **list, char *words)
 
 static int take_option(struct query *query, struct arguments *arguments, int option)
 {
-	const char **const texts[] = { [OPTION_HUB - OPTION_HUB] = &arguments->hub,
-				       [OPTION_TYPE - OPTION_HUB] = &query->type,
-				       [OPTION_SELECTOR - OPTION_HUB] = &query->selector,
-				       [OPTION_FROM - OPTION_HUB] = &arguments->from,
-				       [OPTION_UNTIL - OPTION_HUB] = &arguments->until,
-				       [OPTION_OUT - OPTION_HUB] = &query->out_path };
+	/* Both in the order of the options. */
+	const char **const texts[] = { &arguments->hub,	 &query->type,	    &query->selector,
+				       &arguments->from, &arguments->until, &query->out_path };
 	json_t **const lists[] = { &query->upload_ids, &query->trace_ids, &query->span_ids,
 				   &query->group_by };
 

@@ -367,7 +367,7 @@ int query_profile(struct query *query)
 	result = result
 			 ?: import_bytes(query->chosen.id, pprof.at, reader_left(&pprof), &capture,
 					 &query->error);
-	if (result < 0)
+	if (result != 0)
 		return result;
 	if (!profile_sample_count(capture->axes.items[0].profile))
 		return nothing_matches(query);

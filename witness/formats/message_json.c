@@ -205,7 +205,7 @@ static size_t count_values(const char *text, size_t size)
 int message_from_json(struct arena *arena, const ProtobufCMessageDescriptor *type, const void *text,
 		      size_t size, void **ret, struct error *error)
 {
-	json_error_t fault;
+	json_error_t fault = {};
 
 	if (count_values(text, size) > VALUES_MAX)
 		return error_set(error, -EFBIG,

@@ -158,7 +158,9 @@ static int place(struct writer *writer, const char *tenant, const struct upload 
 		return result;
 	ret->partition = result;
 	ret->series = calloc(count, sizeof(*ret->series));
-	result = ret->series ? 0 : sql_explain(&writer->sql, -ENOMEM);
+	if (!ret->series)
+		return error_set(writer->sql.error, -ENOMEM, "out of memory");
+	result = 0;
 	for (size_t i = 0; result == 0 && i < count; i++)
 		result = find_series(writer, &writer->open.items[ret->partition], upload, i, &ret->series[i]);
 	return result;
@@ -247,8 +249,11 @@ static int add_all(struct writer *writer, const char *tenant, struct upload *upl
 int writer_add(struct writer *writer, const char *tenant, struct upload *uploads, size_t count)
 {
 	auto_free struct placing *placings = calloc(count, sizeof(*placings));
-	int result = placings ? sql_run(&writer->sql, "SAVEPOINT request", NULL)
-			      : sql_explain(&writer->sql, -ENOMEM);
+
+	if (!placings)
+		return sql_explain(&writer->sql, -ENOMEM);
+
+	int result = sql_run(&writer->sql, "SAVEPOINT request", NULL);
 
 	if (result < 0)
 		return result;

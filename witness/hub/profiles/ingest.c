@@ -179,7 +179,7 @@ static int read_jfr(struct ingest *ingest, struct reader bytes)
 {
 	auto_release(jfr_labels_free) struct jfr_labels labels = {};
 	struct jfr_options options = { ingest->period_ns, DEFAULT_PERIOD_NS, true, &labels };
-	struct profile *profiles[JFR_SERIES_COUNT];
+	struct profile *profiles[JFR_SERIES_COUNT] = {};
 	struct reader tables = ingest->parts[PART_LABELS];
 	int result = intake_unpack(ingest->intake, &bytes) ?: intake_unpack(ingest->intake, &tables);
 

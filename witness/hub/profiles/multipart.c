@@ -44,7 +44,7 @@ static bool is_named(struct reader headers, const char *name)
 
 	struct reader value = find_parameter(strcasestr(text, "\nContent-Disposition:") ?: "", "name");
 
-	return reader_left(&value) == strlen(name) && memcmp(value.at, name, strlen(name)) == 0;
+	return value.at && reader_left(&value) == strlen(name) && memcmp(value.at, name, strlen(name)) == 0;
 }
 
 int multipart_find(const char *content_type, struct reader body, const char *const *names, size_t count,

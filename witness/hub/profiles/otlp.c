@@ -99,7 +99,7 @@ static int add_upload(struct delivery *delivery, const Otlp__Profile *in, const 
 				       otlp_string(decoder, attribute->key_strindex), attribute->value);
 	}
 	result = result ?: name_service(delivery, service) ?: otlp_decode_profile(decoder, in, samples, count, &profile);
-	if (result < 0)
+	if (result != 0)
 		return result;
 	return intake_add(delivery->intake,
 			  &(struct upload_source){ name_of(profile, &delivery->of_upload),

@@ -34,9 +34,9 @@ int asking_call_site(struct asking *asking, const Querier__StackSelector *select
 /* Fails if the arena has been exhausted, so the reply's parts need only be skipped when they are NULL. */
 int asking_reply(struct asking *asking, const ProtobufCMessage *message);
 
-int querier_stacktraces(struct asking *asking, const void *request);
-int querier_span_profile(struct asking *asking, const void *request);
-int querier_profile(struct asking *asking, const void *request);
-int querier_diff(struct asking *asking, const void *request);
-int querier_timeline(struct asking *asking, const void *request);
-int querier_heatmap(struct asking *asking, const void *request);
+int querier_stacktraces(struct asking *asking, const void *message);
+int querier_span_profile(struct asking *asking, const void *message);
+int querier_profile(struct asking *asking, const void *message);
+int querier_diff(struct asking *asking, const void *message);
+int querier_timeline(struct asking *asking, const void *message);
+int querier_heatmap(struct asking *asking, const void *message);

@@ -131,8 +131,9 @@ static int lay_out(struct asking *asking, struct call_tree *tree, int64_t max_no
 		while (first < level_end)
 			end = queue_children(layout, layout->queue[first++], end);
 	}
-	/* An arena that is exhausted is explained when the reply is made. */
-	return result < 0 && !asking->arena.exhausted ? profile_explain(-ENOMEM, asking->error) : 0;
+	if (asking->arena.exhausted)
+		return error_set(asking->error, -E2BIG, "the flame graph is too large; lower maxNodes");
+	return result != 0 ? error_set(asking->error, -ENOMEM, "out of memory") : 0;
 }
 
 static void layout_free(struct layout *layout)
@@ -171,7 +172,7 @@ static int reply_flame_graph(struct asking *asking, const struct series_query *q
 	auto_release(layout_free) struct layout layout = { &tree };
 	int result = merge_columns(asking, query, 1, &tree) ?: lay_out(asking, &tree, max_nodes, &layout);
 
-	if (result < 0)
+	if (result != 0)
 		return result;
 	fill_graph(&graph, &layout);
 	graph.total = layout.totals[CALL_TREE_ROOT];
@@ -285,7 +286,7 @@ int querier_diff(struct asking *asking, const void *message)
 	result = result
 			 ?: lay_out(asking, &tree, request->left->max_nodes ?: request->right->max_nodes,
 				    &layout);
-	if (result < 0)
+	if (result != 0)
 		return result;
 	fill_graph(&graph, &layout);
 	graph.left_ticks = layout.totals[0];

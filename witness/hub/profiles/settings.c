@@ -20,7 +20,7 @@ int profiles_set_retention(sqlite3 *control, struct sql *sql, struct actor actor
 int profiles_set_limits(sqlite3 *control, struct sql *sql, struct actor actor, int64_t series_max,
 			int64_t disk_mib)
 {
-	struct series_usage usage;
+	struct series_usage usage = {};
 	struct error detail;
 	int result = settings_set_limits(sql, actor.tenant, series_max, disk_mib * MIB)
 			     ?: settings_read_usage(sql, actor.tenant, &usage);
