@@ -73,6 +73,10 @@ static const char *spawn_advice(int result)
 	if (result == -EACCES)
 		return "; only root and the group that owns it may: run 'usermod -aG witness USER' as root, "
 		       "then log in again";
+	if (result == -EPERM && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+		return "; no_new_privs is set, so it can get neither its AppArmor profile nor its capabilities: "
+		       "remove no-new-privileges, allowPrivilegeEscalation: false, or the systemd setting that "
+		       "implies NoNewPrivileges=";
 	if (result == -EPERM)
 		return "; its file capabilities are marked effective (=ep) and the bounding set lacks one of them: "
 		       "set them with =p, and 'witness doctor' will name it";
