@@ -42,6 +42,7 @@ image-archives: $(IMAGE_ARCHIVES)
 	$(AS_ROOT) rm -rf $(IMAGES)/oci
 	$(BUILDAH) manifest create all $(IMAGE_ARCHIVES:%=docker-archive:%) >/dev/null
 	$(BUILDAH) manifest push --quiet --all --rm --format oci all oci:$(IMAGES)/oci:$(VERSION)
+	$(AS_ROOT) chown -R $$(id -u):$$(id -g) $(IMAGES)
 	cd $(IMAGES) && sha256sum $(notdir $(IMAGE_ARCHIVES)) >SHA256SUMS
 
 lay_out_image = $(AS_ROOT) packaging/image/rootfs $(1) $(call programs_for,$(1)) $(BUILD) $(PTOP_CAPABILITIES) $(2)

@@ -214,6 +214,21 @@ def test_the_daemonset_captures_the_twin_in_the_listed_namespace(machine, cluste
 def test_a_nodes_new_pod_keeps_its_identity(cluster, release):
     cluster.kubectl("-n", "witness", "delete", "pods", "--selector=app.kubernetes.io/component=agent")
     assert "enrolled as" not in await_log(cluster, "witness", ["daemonset/witness-agent"], "connected to")
+
+
+def test_new_values_roll_the_pods_and_continuous_mode_works_under_the_profile(machine, cluster, release):
+    cluster.helm("upgrade", "--reuse-values", "-n", "witness", "witness", values={"agent": {
+        "targets": [{"namespace": "staging", "workload": "service", "continuous": True}],
+        "settings": {"window_sec": 2, "listen": "127.0.0.1:7071",
+                     "exporters": [{"type": "folder", "path": "/var/lib/witness/profiles"}]}}})
+    exported = "/var/lib/witness-kubernetes/witness/witness/profiles/*.json"
+    machine.until(f"ls {exported}", "cat /var/log/pods/witness_witness-agent*/agent/*", pause=3)
+    labels = json.loads(machine.run(f"cat $(ls {exported} | head -1)"))["labels"]
+    machine.run("nsenter --net --target $(pgrep -nf '^/usr/bin/witness run') "
+                "curl -fsS -o /dev/null 'http://127.0.0.1:7071/profiles/cpu?service_name=service'")
+
+    assert (labels["namespace"], labels["pod"], labels["node"]) == ("staging", "twin", "localhost")
+    assert machine.denials() == []
     cluster.kubectl("-n", "witness", "delete", "daemonset", "witness-agent")
 
 

@@ -77,9 +77,10 @@ def test_a_pushed_image_verifies_with_that_key_alone(offline, tmp_path):
     registry = unpack("--only", "^docker-registry$", HOST_ARCH, "docker-registry") / "usr/bin/docker-registry"
     (tmp_path / "config").write_text(json.dumps({"version": "0.1", "storage": {"inmemory": {}},
                                                  "http": {"addr": REGISTRY},
-                                                 "log": {"level": "panic", "accesslog": {"disabled": True}}}))
-    with running(*offline.inside, registry, "serve", tmp_path / "config", ready=False):
-        wait_for(lambda: offline("ss", "-Hltn").stdout, lambda: "the registry does not listen")
+                                                 "log": {"level": "error", "accesslog": {"disabled": True}}}))
+    with running(*offline.inside, registry, "serve", tmp_path / "config", ready=False) as server:
+        wait_for(lambda: server.poll() is not None or offline("ss", "-Hltn").stdout,
+                 lambda: "the registry does not listen")
         offline(*MAKE, "image-push", f"IMAGE={REGISTRY}/witness", "SKOPEO_OPTIONS=--dest-tls-verify=false")
         verify = COSIGN, "verify", "--insecure-ignore-tlog", f"{REGISTRY}/witness:{VERSION}"
 
