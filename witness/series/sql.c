@@ -113,6 +113,20 @@ int sql_run(struct sql *sql, const char *text, const struct sql_value *values)
 	return result;
 }
 
+int sql_begin_part(struct sql *sql)
+{
+	return sql_run(sql, "SAVEPOINT part", NULL);
+}
+
+int sql_end_part(struct sql *sql, int result)
+{
+	result = result ?: sql_run(sql, "RELEASE part", NULL);
+	if (result < 0 &&
+	    sqlite3_exec(sql->db, "ROLLBACK TO part; RELEASE part", NULL, NULL, NULL) != SQLITE_OK)
+		sqlite3_exec(sql->db, "ROLLBACK", NULL, NULL, NULL);
+	return result;
+}
+
 struct reader sql_blob(sqlite3_stmt *row, int column)
 {
 	const void *bytes = sqlite3_column_blob(row, column);

@@ -49,6 +49,10 @@ int sql_run(struct sql *sql, const char *text, const struct sql_value *values);
 /* Returns 1 and the first row's columns, or 0 when there is no row. */
 int sql_numbers(struct sql *sql, const char *text, const struct sql_value *values, int64_t *ret);
 
+/* A part of a transaction. One that fails is undone alone if it can be, and else with the whole. */
+int sql_begin_part(struct sql *sql);
+int sql_end_part(struct sql *sql, int result);
+
 /* Valid until the next step. */
 struct reader sql_blob(sqlite3_stmt *row, int column);
 

@@ -103,23 +103,33 @@ static int expire(struct sql *sql, int64_t partition)
 	return result;
 }
 
-/* A chore that fails is passed over, so that one damaged partition does not stop the upkeep of all. */
-static int do_chores(struct upkeep *upkeep, struct sql *sql)
+/* On failure, this chore alone is undone. */
+static int do_chore(struct sql *sql, struct chore chore)
 {
 	static int (*const actions[])(struct sql *, int64_t) = {
 		[CHORE_PACK] = block_pack_partition,
 		[CHORE_FINISH] = finish,
 		[CHORE_DELETE] = expire,
 	};
+	int result = sql_begin_part(sql);
+
+	return result ?: sql_end_part(sql, actions[chore.kind](sql, chore.partition));
+}
+
+/* A chore that fails is passed over, so that one damaged partition does not stop the upkeep of all. */
+static int do_chores(struct upkeep *upkeep, struct sql *sql)
+{
 	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + STEP_NS;
 	int result = sql_run(sql, "BEGIN IMMEDIATE", NULL);
 
 	do {
 		struct chore chore = upkeep->chores.items[upkeep->done++];
 
-		result = result ?: actions[chore.kind](sql, chore.partition);
+		result = result ?: do_chore(sql, chore);
 	} while (result == 0 && upkeep_is_busy(upkeep) && clock_ns(CLOCK_MONOTONIC) < deadline_ns);
-	return database_end_transaction(sql->db, result, sql->error);
+	if (sqlite3_get_autocommit(sql->db))
+		return result;
+	return database_end_transaction(sql->db, 0, sql->error) ?: result;
 }
 
 int upkeep_step(struct upkeep *upkeep, struct writer *writer)

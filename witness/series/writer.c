@@ -253,7 +253,7 @@ int writer_add(struct writer *writer, const char *tenant, struct upload *uploads
 	if (!placings)
 		return sql_explain(&writer->sql, -ENOMEM);
 
-	int result = sql_run(&writer->sql, "SAVEPOINT request", NULL);
+	int result = sql_begin_part(&writer->sql);
 
 	if (result < 0)
 		return result;
@@ -261,12 +261,9 @@ int writer_add(struct writer *writer, const char *tenant, struct upload *uploads
 	result = add_all(writer, tenant, uploads, count, placings);
 	for (size_t i = 0; i < count; i++)
 		free(placings[i].series);
-	result = result ?: sql_run(&writer->sql, "RELEASE request", NULL);
+	result = sql_end_part(&writer->sql, result);
 	if (result == 0)
 		return 0;
-	if (sqlite3_exec(writer->sql.db, "ROLLBACK TO request; RELEASE request", NULL, NULL, NULL) !=
-	    SQLITE_OK)
-		sqlite3_exec(writer->sql.db, "ROLLBACK", NULL, NULL, NULL);
 	for (size_t i = writer->open.count; i-- > 0;)
 		if (writer->open.items[i].changed_by == writer->request)
 			writer_close(writer, &writer->open.items[i]);
