@@ -1,5 +1,7 @@
 #include "common/arena.h"
 
+#include "common/meter.h"
+
 #define BLOCK_SIZE (64 * KIB)
 #define ALIGNMENT 8
 
@@ -11,7 +13,12 @@ struct arena_block {
 static bool add_block(struct arena *arena, size_t wanted)
 {
 	size_t allowed = arena->limit - arena->taken, size = MIN(MAX(wanted, BLOCK_SIZE), allowed);
-	struct arena_block *block = wanted <= allowed ? malloc(sizeof(*block) + size) : NULL;
+
+	if (wanted > allowed)
+		return false;
+	meter_note(size);
+
+	struct arena_block *block = malloc(sizeof(*block) + size);
 
 	if (!block)
 		return false;

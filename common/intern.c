@@ -4,6 +4,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/meter.h"
+
 #define FIRST_SLOT_COUNT 64
 #define KEY_ALIGNMENT 8
 #define KEY_OVERHEAD 32 /* its entry and its slots */
@@ -80,6 +82,7 @@ int intern_add(struct intern *set, const void *key, size_t size)
 
 	size_t offset = set->keys.count, padded = roundup(size + 1, KEY_ALIGNMENT);
 
+	meter_note(padded + KEY_OVERHEAD);
 	allowance -= MIN(allowance, padded + KEY_OVERHEAD);
 	if (!allowance || offset + padded > UINT32_MAX || vec_reserve(&set->keys, padded) < 0 ||
 	    vec_push(&set->entries, (struct intern_entry){ offset, size }) < 0)

@@ -130,6 +130,20 @@ def test_a_bad_result_stores_nothing_and_leaves_the_request_open(hub, tenant):
     assert agent.deliver(order).status == 200
 
 
+def test_a_result_that_decodes_past_the_limit_is_refused(tenant):
+    agent, _ = tenant.connected(), tenant.ask()
+    order = agent.take()
+
+    def deep(count):
+        """Each sample is another stack of a million frames, which takes 4 MB once decoded."""
+        samples = (field(2, field(1, b"\1" * (10**6 + extra)) + field(2, 1)) for extra in range(count))
+        return gzip.compress(field(1, b"") + field(4, field(1, 1)) + field(6, b"") + b"".join(samples), 1)
+
+    assert agent.deliver(order, profile=deep(34)).refusal == (
+        413, "the request decodes to more than the limit of 128 MiB")
+    assert agent.deliver(order, profile=deep(33)).status == 200
+
+
 def test_the_hub_chooses_the_baseline_whichever_agent_captured_it(tenant):
     first = tenant.connected()
     head, baseline = tenant.capture(first, "v1", process="old")

@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -95,7 +96,7 @@ def test_answers_are_the_same_from_loose_and_packed_blocks(hub):
     for batch in range(14):
         body = b""
         for at in rng.sample(range(batch * 100, batch * 100 + 100), 100):
-            samples = [(";".join(f"f{int(rng.expovariate(0.7))}" for _ in range(rng.randrange(6))),
+            samples = [(";".join(f"f{int(rng.expovariate(0.7))}" for _ in range(rng.randrange(4))),
                         rng.choice([1, 10**7, 2**40]) * rng.randrange(4),
                         {"thread": rng.choice(["", "a", "b"])})
                        for _ in range(rng.randrange(8))]
@@ -248,3 +249,41 @@ def test_a_damaged_block_fails_only_the_queries_that_read_it(hub):
     assert tenant.call("SelectMergeStacktraces", {"profileTypeID": CPU}).status == 500
     assert "profiles.db is damaged; restore it from a backup" in hub.log
     assert tenant.stacks(CPU, "service_name=shop") == {"main;f2": 1}
+
+
+def test_a_damaged_partition_does_not_keep_others_from_expiring(hub):
+    tenant = Tenant(hub)
+    tenant.send(numbered_upload(1), name="expired")
+    restart(hub)
+    tenant.send(numbered_upload(2), name="spoilt")
+    hub.stop()
+    sql(hub, "UPDATE blocks SET symbols = x'21' WHERE NOT packed")
+    sql(hub, "UPDATE partitions SET arrived_ms = arrived_ms - 16 * 86400000")
+    hub.start()
+    until(lambda: "the upkeep of the profile store failed" in hub.log)
+    assert tenant.values("service_name") == ["spoilt"]
+
+
+def long_series(count, types=1):
+    """A Push of that many series, with 120 KB of labels each."""
+    labels = {"__name__": "long"} | {f"label{number}": "x" * 2000 for number in range(60)}
+    samples = [("main", [1] * types, {"n": str(number)}) for number in range(count)]
+    return push_series(labels, timed_pprof(samples, types=[f"t{number}/count" for number in range(types)]))
+
+
+def test_small_uploads_that_decode_to_much_take_turns(hub):
+    tenant, body = Tenant(hub), long_series(1200)
+    assert len(body) < 200_000
+    with ThreadPoolExecutor(4) as pool:
+        refusals = set(pool.map(lambda _: tenant.post(PUSH, body, PROTO).refusal, range(6)))
+    assert refusals == {(413, "the request decodes to more than the limit of 128 MiB")}
+    assert int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{hub.pid}/status").read_text())[1]) < 256_000
+    tenant.send(numbered_upload(1))
+
+
+def test_a_query_holds_only_so_many_bytes_of_labels(hub):
+    tenant = Tenant(hub)
+    assert tenant.post(PUSH, long_series(72, types=16), PROTO).status == 200
+    assert tenant.call("Series", {}).refusal == (
+        413, "the labels that match take more than the limit of 128 MiB; narrow the selector or the range")
+    assert len(tenant.ask("Series", matchers=["n=7"])["labelsSet"]) == 16

@@ -6,10 +6,12 @@
 #include <stdio.h>
 
 #include "common/json_text.h"
+#include "common/meter.h"
 
 #define NAME_SIZE 64
-/* The parser takes about 100 bytes for each, before any limit of ours can act. */
+/* The parser takes about VALUE_SIZE bytes for each, before any limit of ours can act. */
 #define VALUES_MAX 1000000
+#define VALUE_SIZE 100
 
 struct parser {
 	struct arena *arena;
@@ -205,11 +207,13 @@ static size_t count_values(const char *text, size_t size)
 int message_from_json(struct arena *arena, const ProtobufCMessageDescriptor *type, const void *text,
 		      size_t size, void **ret, struct error *error)
 {
+	size_t count = count_values(text, size);
 	json_error_t fault = {};
 
-	if (count_values(text, size) > VALUES_MAX)
+	if (count > VALUES_MAX)
 		return error_set(error, -EFBIG,
 				 "the JSON has more than the limit of %d values; send protobuf", VALUES_MAX);
+	meter_note(size + count * VALUE_SIZE);
 
 	auto_json json_t *root = size ? json_loadb(text, size, 0, &fault) : json_object();
 

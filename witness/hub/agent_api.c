@@ -2,6 +2,7 @@
 #include "witness/hub/agents.h"
 #include "witness/hub/features.h"
 #include "witness/hub/fleet.h"
+#include "witness/hub/gate.h"
 #include "witness/hub/results.h"
 #include "witness/log.h"
 
@@ -71,10 +72,23 @@ static int get_baseline(struct call *call, struct error *error)
 	return result ?: call_reply_buffer(call, 200, BUNDLE_CONTENT_TYPE, &bundle, error);
 }
 
+/* Its axes are unpacked with no warning of their size, so it never goes by a share. */
+static int read_result(const struct call *call, struct gate_pass *pass, struct result *result,
+		       struct error *error)
+{
+	gate_hold(pass, GATE_SHARED_MAX + 1);
+	gate_begin_decoding(pass);
+
+	int code = bundle_read_result(call->body.items, call->body.count, result, error);
+
+	return gate_end_decoding(error) ?: code;
+}
+
 static int post_result(struct call *call, struct error *error)
 {
+	auto_release(gate_leave) struct gate_pass pass = {};
 	auto_release(result_release) struct result result = {};
-	int code = bundle_read_result(call->body.items, call->body.count, &result, error);
+	int code = read_result(call, &pass, &result, error);
 	auto_unlock sqlite3 *db = control_lock(call->hub->control);
 
 	code = code ?: results_store(db, &call->caller, call->parameters[0], &result, error);

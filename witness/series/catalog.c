@@ -20,7 +20,7 @@ static int add(struct scan *scan, const void *key, size_t size)
 			scan->sql.error, -E2BIG,
 			"the list would have more than the limit of %d entries; narrow the selector or the range",
 			SERIES_LISTED_MAX);
-	return 0;
+	return scan_check_labels(scan, listing->found);
 }
 
 static int add_text(struct scan *scan, const char *text)

@@ -5,6 +5,7 @@
 #include "witness/series/store.h"
 
 #define SELECTORS_MAX 16
+#define LABELS_SIZE_MAX (128 * MIB)
 
 static int read_selectors(struct scan *scan, struct error *error)
 {
@@ -144,6 +145,16 @@ static int choose_types(struct scan *scan, const char *service, const char *ids)
 	return bits;
 }
 
+int scan_check_labels(struct scan *scan, const struct intern *set)
+{
+	if (set->keys.count > LABELS_SIZE_MAX)
+		return error_set(
+			scan->sql.error, -E2BIG,
+			"the labels that match take more than the limit of %zu MiB; narrow the selector or the range",
+			LABELS_SIZE_MAX / MIB);
+	return 0;
+}
+
 static int consider_series(struct scan *scan, unsigned int type_bits, sqlite3_stmt *row)
 {
 	const char *labels = sqlite3_column_blob(row, 2);
@@ -170,7 +181,7 @@ static int consider_series(struct scan *scan, unsigned int type_bits, sqlite3_st
 	if (number < 0 || vec_push(&scan->marks, NOT_PICKED) < 0 ||
 	    id_table_add(&scan->series_numbers, sqlite3_column_int64(row, 0), number) < 0)
 		return sql_explain(&scan->sql, -ENOMEM);
-	return 0;
+	return scan_check_labels(scan, &scan->series);
 }
 
 static int choose_series(struct scan *scan, int64_t stream, unsigned int type_bits)

@@ -56,6 +56,9 @@ struct scan {
 int scan_run(struct series_store *store, const struct series_query *query, const struct scan_visitor *visitor,
 	     void *context, struct error *error);
 
+/* Refuses a query whose set of labels has grown too large. */
+int scan_check_labels(struct scan *scan, const struct intern *set);
+
 int scan_load_symbols(struct scan *scan);
 
 /* Both last until the next block. Call only one of them for a block, unless the rollup is empty. */

@@ -100,6 +100,7 @@ static int walk_record(struct scan *scan, const struct record *record)
 									    : scan_total(scan, group, 0)));
 		first += count;
 	}
+	result = result ?: scan_check_labels(scan, &walker->walk->lines);
 	vec_for_each(datum, &walker->data)
 		result = result ?: walker->walk->visit(walker->walk, datum, scan->sql.error);
 	return result;

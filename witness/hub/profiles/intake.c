@@ -1,44 +1,12 @@
 #include "witness/hub/profiles/intake.h"
 
-#include <malloc.h>
-#include <pthread.h>
-
 #include "common/gzip.h"
 #include "common/pprof.h"
 #include "witness/hub/profiles/connect.h"
 #include "witness/series/store.h"
 
-#define SHARED_SIZE_MAX (12 * MIB)
 #define UPLOAD_OVERHEAD (8 * KIB)
 #define GZIP_LAYERS_MAX 2
-
-/*
- * Requests share a small allowance of unpacked bytes. One at a time may go beyond it, and never waits again,
- * so those that wait while they hold a share cannot block each other for good.
- */
-static struct {
-	pthread_mutex_t lock;
-	pthread_cond_t released;
-	size_t held_size;
-	bool has_oversize;
-} gate = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
-
-static void hold(struct intake *intake, size_t size)
-{
-	intake->wanted_size += size;
-	if (intake->is_oversize)
-		return;
-	pthread_mutex_lock(&gate.lock);
-	while (gate.held_size + size > SHARED_SIZE_MAX && gate.has_oversize)
-		pthread_cond_wait(&gate.released, &gate.lock);
-	if (gate.held_size + size > SHARED_SIZE_MAX) {
-		intake->is_oversize = gate.has_oversize = true;
-	} else {
-		gate.held_size += size;
-		intake->held_size += size;
-	}
-	pthread_mutex_unlock(&gate.lock);
-}
 
 static void forget_unpacked(struct intake *intake)
 {
@@ -52,20 +20,14 @@ static void intake_free(struct intake *intake)
 	vec_for_each(upload, &intake->uploads)
 		upload_free(upload);
 	vec_free(&intake->uploads);
-	if (intake->wanted_size > SHARED_SIZE_MAX)
-		malloc_trim(0);
-	pthread_mutex_lock(&gate.lock);
-	gate.held_size -= intake->held_size;
-	gate.has_oversize &= !intake->is_oversize;
-	pthread_mutex_unlock(&gate.lock);
-	pthread_cond_broadcast(&gate.released);
+	gate_leave(&intake->pass);
 }
 
 static int unpack_within(struct intake *intake, struct reader *bytes, size_t limit)
 {
 	auto_buffer struct buffer plain = {};
 
-	hold(intake, limit);
+	gate_hold(&intake->pass, limit);
 
 	int result = gzip_decompress(bytes->at, reader_left(bytes), limit, &plain, intake->error);
 
@@ -115,7 +77,7 @@ int intake_add(struct intake *intake, const struct upload_source *source, struct
 				 "the request holds more than the limit of %d profiles", INTAKE_UPLOADS_MAX);
 	if (vec_push(&intake->uploads, (struct upload){}) < 0)
 		return profile_explain(-ENOMEM, intake->error);
-	hold(intake, UPLOAD_OVERHEAD);
+	gate_hold(&intake->pass, UPLOAD_OVERHEAD);
 	return upload_prepare(&intake->uploads.items[intake->uploads.count - 1], intake->call->caller.tenant,
 			      source, take_pointer(owned), intake->error);
 }
@@ -136,15 +98,13 @@ int intake_run(struct call *call, int (*read)(struct intake *intake, struct read
 	auto_release(intake_free) struct intake intake = { call, error };
 	struct reader body = reader_over(call->body.items, call->body.count);
 
-	hold(&intake, call->body.count);
-	intern_limit_thread(INTAKE_DECODED_MAX);
+	gate_hold(&intake.pass, call->body.count);
+	gate_begin_decoding(&intake.pass);
 
 	int result = connect_check_encoding(call, error) ?: intake_unpack(&intake, &body) ?: read(&intake, body, context);
 
 	forget_unpacked(&intake);
-	if (intern_limit_thread(SIZE_MAX))
-		return error_set(error, -EFBIG, "the request decodes to more than the limit of %zu MiB",
-				 INTAKE_DECODED_MAX / MIB);
+	result = gate_end_decoding(error) ?: result;
 	if (result == -EOVERFLOW || result == -E2BIG)
 		return -EBADMSG;
 	return result

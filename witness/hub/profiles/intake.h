@@ -1,12 +1,12 @@
 /* The uploads of one request, from its body to the disk, within the limits on memory. */
 #pragma once
 
+#include "witness/hub/gate.h"
 #include "witness/hub/route.h"
 #include "witness/series/upload.h"
 
 #define INTAKE_BODY_MAX (16 * MIB)
 #define INTAKE_UNPACKED_MAX (64 * MIB)
-#define INTAKE_DECODED_MAX (128 * MIB)
 #define INTAKE_UPLOADS_MAX 10000
 
 struct intake {
@@ -14,8 +14,8 @@ struct intake {
 	struct error *error;
 	vec_of(struct upload) uploads;
 	vec_of(void *) unpacked;
-	size_t unpacked_size, wanted_size, held_size;
-	bool is_oversize;
+	size_t unpacked_size;
+	struct gate_pass pass;
 };
 
 /* Calls `read` with the unpacked body, and then stores all that it has added, or nothing. */

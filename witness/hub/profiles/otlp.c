@@ -178,7 +178,7 @@ static void delivery_free(struct delivery *delivery)
 
 static int read_request(struct intake *intake, struct reader body, void *context)
 {
-	auto_arena struct arena arena = { INTAKE_DECODED_MAX };
+	auto_arena struct arena arena = { GATE_DECODED_MAX };
 	auto_release(delivery_free) struct delivery delivery = { intake, { .error = intake->error } };
 	Otlp__Request *request;
 	int result = connect_read(intake->call, body, &arena, &otlp__request__descriptor, (void **)&request,

@@ -50,7 +50,7 @@ static int read_series(struct intake *intake, const Push__Series *series)
 
 static int read_request(struct intake *intake, struct reader body, void *context)
 {
-	auto_arena struct arena arena = { INTAKE_DECODED_MAX };
+	auto_arena struct arena arena = { GATE_DECODED_MAX };
 	Push__Request *request;
 	int result = connect_read(intake->call, body, &arena, &push__request__descriptor, (void **)&request,
 				  intake->error);
