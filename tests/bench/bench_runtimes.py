@@ -3,8 +3,10 @@
 Profiled periods alternate with unprofiled ones, and each is compared with the mean of the two beside it.
 BENCH_SECONDS and BENCH_PAIRS change their length and number. Arguments pick languages.
 """
+import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -16,18 +18,20 @@ from pathlib import Path
 from bench_cpu import cpu_seconds_of, missed, show
 from bench_overhead import median_interval
 from rig import Capture, running
-from runtimes import conda, places
+from runtimes import conda, default_node, places
 from support import BUILD, FIXTURES
 
 SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
 PAIRS = int(os.environ.get("BENCH_PAIRS", 5))
 AGREEMENT_SECONDS = 15
+NODE_WARMUP_SECONDS = 5
 HZ = 100
 TOP = 10
 # Both are samples of about 1,500, so a function at 40% differs by 1.8 points from chance alone.
 POINTS_MAX = 6
 
 # `record` gives a command that writes folded stacks, and `function` finds the name in one of their frames.
+# Node.js has no such peer: its profiler is a flag, so it gets a process of its own.
 Peer = namedtuple("Peer", "name record function cpu_share_max")
 # The service keeps its count of calls of `handle` in the file that it is given.
 Language = namedtuple("Language", "program service peer")
@@ -47,6 +51,7 @@ LANGUAGES = {
     "python": Language("/usr/bin/python3", "service.py", Peer("py-spy", py_spy, r"(.*) \(.*\.py", 1 / 3)),
     "ruby": Language("ruby", "service.rb", Peer("rbspy", rbspy, r"(?!.*\[c function\])(.*) - ", None)),
     "php": Language("php", "service.php", None),
+    "node": Language(default_node, "../node/service.js", None),
 }
 
 
@@ -91,8 +96,8 @@ def shares(stacks):
     return Counter({name: 100 * count / whole for name, count in totals.items()})
 
 
-def our_shares(capture):
-    in_source = {function for function, file, _ in places(capture) if file.endswith((".py", ".rb"))}
+def our_shares(capture, is_source=lambda function, file: file.endswith((".py", ".rb"))):
+    in_source = {function for function, file, _ in places(capture) if is_source(function, file)}
     return shares(([name for name in stack if name in in_source], count)
                   for stack, count in capture.stacks().items())
 
@@ -103,25 +108,54 @@ def peer_shares(peer, folded):
                     if (found := re.match(peer.function, frame))], int(count)) for stack, count in rows)
 
 
+def show_agreement(name, peer_name, ours, theirs):
+    top = [function for function, _ in (ours | theirs).most_common(TOP)]
+    for function in top:
+        show(name, f"  {function[:24]}, and by {peer_name}", f"{ours[function]:.1f} {theirs[function]:5.1f}")
+    worst = max(abs(ours[function] - theirs[function]) for function in top)
+    show(name, "largest difference, in points", f"{worst:.1f}", f"<= {POINTS_MAX}", worst <= POINTS_MAX)
+
+
 def compare(name, peer, pid, folder):
     our_cpu = cpu_seconds_of(start_witness(pid, AGREEMENT_SECONDS, folder / "ours", "--axes", "cpu"))
     their_cpu = cpu_seconds_of(start(*peer.record(pid, AGREEMENT_SECONDS, folder / "theirs")))
     ours, theirs = our_shares(Capture(folder / "ours")), peer_shares(peer, folder / "theirs")
-    top = [function for function, _ in (ours | theirs).most_common(TOP)]
-    for function in top:
-        show(name, f"  {function[:24]}, and by {peer.name}", f"{ours[function]:.1f} {theirs[function]:5.1f}")
-    worst = max(abs(ours[function] - theirs[function]) for function in top)
-    show(name, "largest difference, in points", f"{worst:.1f}", f"<= {POINTS_MAX}", worst <= POINTS_MAX)
+    show_agreement(name, peer.name, ours, theirs)
     show(name, f"CPU: {our_cpu * 1e3:.0f} ms, over {peer.name}'s {their_cpu * 1e3:.0f} ms",
          f"{our_cpu / their_cpu:.3f}", f"<= {peer.cpu_share_max:.3f}" if peer.cpu_share_max else "",
          not peer.cpu_share_max or our_cpu / their_cpu <= peer.cpu_share_max)
 
 
+def cpu_prof_shares(path):
+    """Of the functions that have a name and a file, since each profiler makes up the other names."""
+    profile = json.loads(path.read_text())
+    stacks = {profile["nodes"][0]["id"]: []}
+    for node in profile["nodes"]:
+        frame = node["callFrame"]
+        stacks[node["id"]] += [frame["functionName"]] * bool(frame["url"] and frame["functionName"])
+        stacks.update((child, [*stacks[node["id"]]]) for child in node.get("children", []))
+    return shares((stacks[sample], 1) for sample in profile["samples"][-HZ * AGREEMENT_SECONDS:])
+
+
+def compare_with_cpu_prof(name, command, pid, folder):
+    cpu_seconds_of(start_witness(pid, AGREEMENT_SECONDS, folder / "ours", "--axes", "cpu"))
+    os.kill(pid, signal.SIGSTOP)
+    flags = "--cpu-prof", f"--cpu-prof-interval={10**6 // HZ}", "--cpu-prof-name=theirs"
+    with running(command[0], *flags, *command[1:], cwd=folder) as service:
+        time.sleep(NODE_WARMUP_SECONDS + AGREEMENT_SECONDS)
+        service.terminate()
+        service.wait(60)
+    ours = our_shares(Capture(folder / "ours"), lambda function, file: file and " in " not in function)
+    show_agreement(name, "--cpu-prof", ours, cpu_prof_shares(folder / "theirs"))
+
+
 def bench(name, language, folder):
     counter, longer, peer = folder / "count", int(SECONDS) + 1, language.peer
     counter.write_text("0")
-    with running(language.program, FIXTURES / "runtimes" / language.service, counter) as service:
-        time.sleep(0.5)
+    program = language.program() if callable(language.program) else language.program
+    command = program, FIXTURES / "runtimes" / language.service, counter
+    with running(*command) as service:
+        time.sleep(NODE_WARMUP_SECONDS if name == "node" else 0.5)
         pid = service.pid
         show_slowdown(name, "cpu", counter, lambda out: start_witness(pid, longer, out, "--axes", "cpu"))
         show_slowdown(name, "every axis", counter, lambda out: start_witness(pid, longer, out))
@@ -129,6 +163,8 @@ def bench(name, language, folder):
             show_slowdown(name, peer.name, counter, lambda out: start(*peer.record(pid, longer, out)),
                           pairs=2, has_goal=False)
             compare(name, peer, pid, folder)
+        if name == "node":
+            compare_with_cpu_prof(name, command, pid, folder)
 
 
 def main():

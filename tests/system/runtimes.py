@@ -8,6 +8,7 @@ The fixture takes `v1` or `v2`, prints a line when it is warm, and then runs for
 """
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -39,6 +40,14 @@ def conda(program, *packages):
             run("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages, timeout=900)
         return prefix / "bin" / program
     return path
+
+
+def default_node():
+    """The one on the path, which is mostly an official build, unless it is as old as Debian's."""
+    found = shutil.which("node")
+    if found and re.match(r"v2[0246]\.", run(found, "--version").stdout):
+        return Path(found).resolve()
+    return conda("node", "nodejs=24")()
 
 
 class Live:

@@ -59,14 +59,23 @@ static bool is_listed(const char *list, const char *word)
 	return false;
 }
 
-static const char *name_in(const struct profile *profile, uint32_t id, const char *mapping)
+static const char *name_of(const struct profile *profile, uint32_t id)
 {
 	const struct profile_location *location = profile_location(profile, id);
 
-	if (location->mapping == PROFILE_NO_MAPPING || !location->line_count ||
-	    !equals(profile_string(profile, profile_mapping(profile, location->mapping)->file), mapping))
+	if (!location->line_count)
 		return "";
 	return profile_string(profile, profile_function(profile, location->lines[0].function)->name);
+}
+
+static const char *name_in(const struct profile *profile, uint32_t id, const char *mapping)
+{
+	uint32_t own = profile_location(profile, id)->mapping;
+
+	if (own == PROFILE_NO_MAPPING ||
+	    !equals(profile_string(profile, profile_mapping(profile, own)->file), mapping))
+		return "";
+	return name_of(profile, id);
 }
 
 const char *behaviour_name(const struct profile *profile, const struct profile_sample *sample)
@@ -99,6 +108,19 @@ static bool is_jvm_housekeeping(const struct profile *profile, const struct prof
 	return false;
 }
 
+/* So it is with V8, for which Node.js also keeps a pool of threads. */
+static bool is_v8_housekeeping(const struct profile *profile, const struct profile_sample *sample)
+{
+	for (size_t i = 0; i < sample->depth; i++) {
+		const char *name = name_of(profile, sample->locations[i]);
+
+		if ((starts_with(name, "v8::") && origin_realm(name) != REALM_CODE) ||
+		    equals(name, "node::(anonymous namespace)::PlatformWorkerThread"))
+			return true;
+	}
+	return false;
+}
+
 static const char *error_of(const struct profile *profile, const struct profile_sample *sample)
 {
 	size_t count;
@@ -121,6 +143,7 @@ struct act behaviour_act(const struct behaviour *behaviour, const struct profile
 		act.rank = RANK_MEMORY_CALLS;
 	if (is_listed(idling_calls, act.name) || is_listed(routine_errors, act.error) ||
 	    is_listed(ambient_events, act.name) || is_jvm_housekeeping(profile, sample, act.name) ||
+	    is_v8_housekeeping(profile, sample) ||
 	    (rank == RANK_LATENCY && is_listed(waiting_calls, act.name)) ||
 	    (rank == RANK_BLOCKED && !is_blocked(profile, sample)))
 		act.rank = RANK_ASIDE;

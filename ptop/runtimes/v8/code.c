@@ -12,6 +12,7 @@
 
 /* What optimized code keeps for deoptimizing, by its distance from the table of inlined calls.
  */
+#define DEOPT_SERIAL (-2)
 #define DEOPT_FUNCTION (-1)
 #define DEOPT_EXITS 1
 #define DEOPT_FIRST_TRANSLATION 5
@@ -49,6 +50,8 @@ static bool read_header(struct v8 *v8, uint64_t header, struct v8_code *ret)
 				 (kind >= layout->baseline_kind) + (kind > layout->baseline_kind),
 				 word_at(object, layout->code_deopt_data),
 				 word_at(object, layout->code_positions) };
+	if (ret->tier == V8_OPTIMIZED)
+		ret->serial = deopt_item(v8, ret, DEOPT_SERIAL);
 	return ret->start - header <= HEADER_BYTES_MAX;
 }
 

@@ -16,6 +16,7 @@ struct v8_code {
 	uint32_t size;
 	enum v8_tier tier;
 	uint64_t deopt_data, positions;
+	uint64_t serial;	     /* tells optimized code from a twin that has all the same addresses */
 	struct v8_identity function; /* of optimized code */
 	uint64_t bytecode;	     /* of baseline code */
 	uint64_t first_read_ns, last_read_ns;

@@ -198,7 +198,7 @@ static int step_generated(struct step *step)
 	if (!original && v8_code_find(v8, pc, &code))
 		return place->is_call ? step_frame(step, &code) : step_compiled_leaf(step, &code);
 	original = original ?: v8_builtin_original(v8, pc);
-	if (!original || place->is_call)
+	if (!original || original == pc || place->is_call)
 		return step_frame(step, NULL);
 	step->registers[ARCH_PC] = original;
 	return RUNTIME_INTERRUPTED;
