@@ -16,7 +16,11 @@
 #define DEOPT_FUNCTION (-1)
 #define DEOPT_EXITS 1
 #define DEOPT_FIRST_TRANSLATION 5
+#define DEOPT_FIRST_EXIT 6
 #define DEOPT_ENTRY_ITEMS 3
+
+#define EXIT_BYTES 4
+#define CHECK_DISTANCE_MAX 256
 
 struct inlined_call {
 	uint64_t position;
@@ -192,20 +196,64 @@ static int64_t find_safepoint(struct v8 *v8, const struct v8_code *code, uint64_
 		       : -1;
 }
 
+/* The nearest check in that direction. It is a branch to one of the exits, which have the same order. */
+static int64_t find_check(struct v8 *v8, const struct v8_code *code, int64_t offset, int direction)
+{
+	int64_t exits = v8_integer(deopt_item(v8, code, DEOPT_EXITS)),
+		first = MAX(offset - CHECK_DISTANCE_MAX, 0), end = MIN(offset + CHECK_DISTANCE_MAX, exits);
+	uint8_t bytes[2 * CHECK_DISTANCE_MAX + V8_BRANCH_BYTES];
+
+	if (offset >= end || !v8_read(v8, code->start + first, bytes, end - first + V8_BRANCH_BYTES))
+		return -1;
+	for (int64_t at = offset - (direction < 0); at >= first && at < end; at += direction) {
+		int64_t target = at + v8_branch_distance(bytes + (at - first)),
+			entry = (target - exits) / EXIT_BYTES;
+
+		if (target >= exits &&
+		    v8_integer(deopt_item(v8, code, DEOPT_FIRST_EXIT + DEOPT_ENTRY_ITEMS * entry)) == target)
+			return entry;
+	}
+	return -1;
+}
+
+static size_t translate(struct v8 *v8, const struct v8_code *code, int64_t entry,
+			struct v8_translated_frame frames[V8_INLINED_MAX])
+{
+	auto_buffer struct buffer table = {};
+
+	if (entry < 0 || !v8_read_table(v8, v8_item(v8, code->deopt_data, 0), &table))
+		return 0;
+
+	uint64_t start = deopt_item(v8, code, DEOPT_FIRST_TRANSLATION + DEOPT_ENTRY_ITEMS * entry);
+
+	return v8_translation_frames(&table, v8_integer(start), frames, V8_INLINED_MAX);
+}
+
+/* Away from a call, it is in the functions that the checks on both sides of it are in. */
+static size_t translate_at(struct v8 *v8, const struct v8_code *code, uint64_t offset,
+			   struct v8_translated_frame frames[V8_INLINED_MAX])
+{
+	struct v8_translated_frame before[V8_INLINED_MAX];
+	size_t count = translate(v8, code, find_safepoint(v8, code, offset + 1), frames), shared = 0;
+
+	if (count)
+		return count;
+	count = translate(v8, code, find_check(v8, code, offset, 1), frames);
+
+	size_t count_before = translate(v8, code, find_check(v8, code, offset, -1), before);
+
+	while (shared < MIN(count, count_before) && frames[shared].function == before[shared].function)
+		shared++;
+	return shared;
+}
+
 static struct v8_scope add_translated(struct v8 *v8, const struct v8_code *code,
-				      const struct v8_function *outermost, uint64_t return_offset,
+				      const struct v8_function *outermost, uint64_t offset,
 				      struct v8_site *site)
 {
-	int64_t safepoint = find_safepoint(v8, code, return_offset);
 	struct v8_translated_frame frames[V8_INLINED_MAX];
-	auto_buffer struct buffer table = {};
+	size_t count = translate_at(v8, code, offset, frames);
 	struct v8_function function;
-
-	if (safepoint < 0 || !v8_read_table(v8, v8_item(v8, code->deopt_data, 0), &table))
-		return outermost->scope;
-
-	uint64_t start = deopt_item(v8, code, DEOPT_FIRST_TRANSLATION + DEOPT_ENTRY_ITEMS * safepoint);
-	size_t count = v8_translation_frames(&table, v8_integer(start), frames, ARRAY_SIZE(frames));
 
 	while (count-- && find_inlined(v8, code, frames[count].function, &function)) {
 		struct v8_scope scope =
@@ -229,7 +277,7 @@ static struct v8_scope add_optimized(struct v8 *v8, const struct v8_code *code,
 	auto_buffer struct buffer table = {};
 
 	if (!v8_read_table(v8, code->positions, &table))
-		return v8->layout.has_bare_maglev_code ? add_translated(v8, code, function, offset + 1, site)
+		return v8->layout.has_bare_maglev_code ? add_translated(v8, code, function, offset, site)
 						       : function->scope;
 	if (exits > 0 && offset + 1 >= (uint64_t)exits)
 		return function->scope;

@@ -133,8 +133,9 @@ static bool read_function(struct v8 *v8, struct v8_function *function)
 
 	if (!script)
 		return read_builtin(v8, name_or_scope, function);
+	/* So does the way into a WebAssembly function, which has a script but no scope. */
 	if (!read_scope(v8, name_or_scope, &scope))
-		return false;
+		return v8_string_length(v8, name_or_scope) >= 0 && read_builtin(v8, 0, function);
 	v8_read_text(v8, v8_field(v8, script, V8_SCRIPT_NAME), path, sizeof(path));
 
 	const char *file = path + (starts_with(path, FILE_SCHEME) ? strlen(FILE_SCHEME) : 0);

@@ -56,6 +56,19 @@ int64_t v8_safepoint_at(const uint8_t header[V8_SAFEPOINTS_HEADER_BYTES], const 
 	return -1;
 }
 
+int64_t v8_branch_distance(const uint8_t code[V8_BRANCH_BYTES])
+{
+	struct reader in = reader_over(code, V8_BRANCH_BYTES);
+
+#if defined(__x86_64__)
+	return (reader_u16(&in) & 0xf0ff) == 0x800f ? V8_BRANCH_BYTES + (int64_t)(int32_t)reader_u32(&in) : 0;
+#elif defined(__aarch64__)
+	uint32_t word = reader_u32(&in);
+
+	return (word & 0xff000010) == 0x54000000 ? (int64_t)((int32_t)(word << 8) >> 13) * 4 : 0;
+#endif
+}
+
 struct operation {
 	uint8_t opcode;
 	uint32_t operands[2];
