@@ -1,5 +1,6 @@
 """What the store promises: durability, packing that loses nothing, retention, limits and backups."""
 import contextlib
+import fcntl
 import http.client
 import itertools
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from hub import Hub, until
-from profile_store import CPU, PROTO, PUSH, START, Tenant, push_series, read_pprof, timed_pprof
+from profile_store import CPU, PROTO, PUSH, QUERIER, START, Tenant, push_series, read_pprof, timed_pprof
 from support import run, witness
 
 SETTINGS = "/api/settings/profiles"
@@ -287,3 +288,19 @@ def test_a_query_holds_only_so_many_bytes_of_labels(hub):
     assert tenant.call("Series", {}).refusal == (
         413, "the labels that match take more than the limit of 128 MiB; narrow the selector or the range")
     assert len(tenant.ask("Series", matchers=["n=7"])["labelsSet"]) == 16
+
+
+def test_a_pile_of_queries_holds_up_no_upload_and_no_other_call(hub):
+    tenant, folder = Tenant(hub), os.open(hub.data_dir, os.O_RDONLY)
+    headers = PROTO | {"Authorization": f"Bearer {tenant.reader}"}
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder)
+        # A query waits for this lock as it opens the store.
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        for _ in range(130):
+            stack.enter_context(contextlib.closing(hub.connect())).request(
+                "POST", QUERIER + "ProfileTypes", b"", headers)
+        until(lambda: len(os.listdir(f"/proc/{hub.pid}/task")) > 128)
+        tenant.send(numbered_upload(1))
+        assert tenant.get("/api/whoami").status == 200
+    assert tenant.types() == [CPU]

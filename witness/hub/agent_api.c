@@ -100,7 +100,8 @@ static const struct route routes[] = {
 	{ "GET", TUNNEL_PATH, ALLOW_ANYONE, get_tunnel, .never_blocks = true },
 	{ "POST", TUNNEL_REQUESTS_PATH, AGENTS, post_announcement, TUNNEL_MESSAGE_MAX },
 	{ "GET", TUNNEL_REQUESTS_PATH "/{request}/baseline", AGENTS, get_baseline },
-	{ "POST", TUNNEL_REQUESTS_PATH "/{request}/result", AGENTS, post_result, BUNDLE_RESULT_MAX },
+	{ "POST", TUNNEL_REQUESTS_PATH "/{request}/result", AGENTS, post_result, BUNDLE_RESULT_MAX,
+	  .pool = POOL_UPLOADS },
 	{},
 };
 

@@ -19,6 +19,14 @@
 
 struct call;
 
+/* Each has threads of its own, so a pile of queries or uploads that wait their turn holds up nothing else. */
+enum route_pool {
+	POOL_CONTROL,
+	POOL_UPLOADS,
+	POOL_QUERIES,
+	POOL_COUNT,
+};
+
 struct route {
 	const char *method;
 	const char *path; /* a segment such as {id} matches any one segment */
@@ -33,6 +41,7 @@ struct route {
 	size_t body_size_max;
 	bool takes_query_token; /* ?token= */
 	bool never_blocks;	/* so it runs on the server's own thread, even when all others are taken */
+	enum route_pool pool;
 };
 
 struct call {

@@ -21,7 +21,7 @@
 
 struct server {
 	struct hub *hub;
-	struct workers *workers;
+	struct workers *const *workers;
 	struct MHD_Daemon *daemon;
 	struct mailbox mailbox;
 	struct clients clients;
@@ -199,7 +199,7 @@ static enum MHD_Result complete(struct exchange *exchange)
 	if (call->route->never_blocks)
 		return handle_here(exchange);
 	exchange->job.run = handle_on_worker;
-	if (workers_submit(server->workers, &exchange->job) < 0)
+	if (workers_submit(server->workers[call->route->pool], &exchange->job) < 0)
 		return MHD_NO;
 	clients_set_phase(&server->clients, exchange->client, CLIENT_SERVED);
 	MHD_suspend_connection(call->connection);
@@ -318,7 +318,7 @@ static int start_daemon(struct server *server, int listen_fd, struct server_tls 
 	return 0;
 }
 
-int server_new(struct hub *hub, int listen_fd, struct server_tls tls, struct workers *workers,
+int server_new(struct hub *hub, int listen_fd, struct server_tls tls, struct workers *const *workers,
 	       struct server **ret, struct error *error)
 {
 	struct server *server = calloc(1, sizeof(*server));

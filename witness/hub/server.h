@@ -10,8 +10,8 @@ struct server_tls {
 	const char *certificate, *key; /* PEM that outlives the server, or NULL for plain HTTP */
 };
 
-/* Takes the socket, which is listening. Handlers run on `workers`. */
-int server_new(struct hub *hub, int listen_fd, struct server_tls tls, struct workers *workers,
+/* Takes the socket, which is listening. Handlers run on `workers`, which has one for each route_pool. */
+int server_new(struct hub *hub, int listen_fd, struct server_tls tls, struct workers *const *workers,
 	       struct server **ret, struct error *error);
 
 /* Serves for that long, and returns true early once `wake_fd` is readable. */

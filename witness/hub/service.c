@@ -9,12 +9,13 @@
 #include <sys/signalfd.h>
 
 #include "witness/formats/directory.h"
+#include "witness/hub/route.h"
 #include "witness/hub/server.h"
 #include "witness/hub/sessions.h"
 #include "witness/log.h"
 #include "witness/notify.h"
 
-#define HANDLERS_MAX 128
+#define HANDLERS_MAX 128 /* in each pool */
 #define TICK_MS 1000
 #define PEM_SIZE_MAX MIB
 #define MALLOC_ARENAS_MAX 4
@@ -31,7 +32,7 @@ struct service {
 	struct buffer certificate, key;
 	struct listener listener;
 	int lock_fd, signal_fd;
-	struct workers *workers;
+	struct workers *workers[POOL_COUNT];
 	struct ticker *tickers; /* one for each feature */
 	size_t started_count;
 };
@@ -101,9 +102,11 @@ static int prepare_process(struct service *service, struct error *error)
 	service->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	service->hub.stop_fd = eventfd(0, EFD_CLOEXEC);
 	service->hub.sessions = sessions_new();
-	service->workers = workers_new(HANDLERS_MAX);
-	if (service->signal_fd < 0 || service->hub.stop_fd < 0 || !service->hub.sessions || !service->workers)
+	if (service->signal_fd < 0 || service->hub.stop_fd < 0 || !service->hub.sessions)
 		return error_set(error, -errno, "cannot start: %m");
+	for (size_t pool = 0; pool < POOL_COUNT; pool++)
+		if (!(service->workers[pool] = workers_new(HANDLERS_MAX)))
+			return error_set(error, -ENOMEM, "out of memory");
 	return 0;
 }
 
@@ -165,7 +168,7 @@ static void serve(struct service *service)
 			struct ticker *ticker = &service->tickers[i];
 
 			if (ticker->feature->tick && !atomic_exchange(&ticker->is_busy, true) &&
-			    workers_submit(service->workers, &ticker->job) < 0)
+			    workers_submit(service->workers[POOL_CONTROL], &ticker->job) < 0)
 				ticker->is_busy = false;
 		}
 	} while (!server_run(service->hub.server, service->signal_fd, TICK_MS));
@@ -180,7 +183,8 @@ static void stop(struct service *service)
 	eventfd_write(hub->stop_fd, 1);
 	if (hub->server)
 		server_wind_down(hub->server);
-	workers_free(service->workers);
+	for (size_t pool = 0; pool < POOL_COUNT; pool++)
+		workers_free(service->workers[pool]);
 	while (service->started_count-- > 0)
 		if (hub_features[service->started_count]->stop)
 			hub_features[service->started_count]->stop(hub);

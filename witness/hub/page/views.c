@@ -115,13 +115,14 @@ static int get_pprof(struct call *call, struct error *error)
 }
 
 static const struct route routes[] = {
-	{ "GET", "/api/page/catalog", ALLOW_READERS, get_catalog },
-	{ "GET", "/api/page/versions", ALLOW_READERS, get_versions },
-	{ "GET", "/api/page/timeline", ALLOW_READERS, get_timeline },
-	{ "GET", "/api/page/pprof", ALLOW_READERS, get_pprof },
-	{ "GET", "/api/page/graph", ALLOW_READERS, graphs_get_merged },
-	{ "GET", "/api/page/comparison", ALLOW_READERS, graphs_get_comparison },
-	{ "GET", "/api/page/captures/{request}/{axis}", ALLOW_READERS, graphs_get_capture },
+	{ "GET", "/api/page/catalog", ALLOW_READERS, get_catalog, .pool = POOL_QUERIES },
+	{ "GET", "/api/page/versions", ALLOW_READERS, get_versions, .pool = POOL_QUERIES },
+	{ "GET", "/api/page/timeline", ALLOW_READERS, get_timeline, .pool = POOL_QUERIES },
+	{ "GET", "/api/page/pprof", ALLOW_READERS, get_pprof, .pool = POOL_QUERIES },
+	{ "GET", "/api/page/graph", ALLOW_READERS, graphs_get_merged, .pool = POOL_QUERIES },
+	{ "GET", "/api/page/comparison", ALLOW_READERS, graphs_get_comparison, .pool = POOL_QUERIES },
+	{ "GET", "/api/page/captures/{request}/{axis}", ALLOW_READERS, graphs_get_capture,
+	  .pool = POOL_QUERIES },
 	{},
 };
 

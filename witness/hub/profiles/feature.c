@@ -105,14 +105,16 @@ static void stop(struct hub *hub)
 }
 
 static const struct route routes[] = {
-	BOTH("POST", "/ingest", SENDERS, ingest_post, INTAKE_BODY_MAX),
-	BOTH("POST", "/push.v1.PusherService/Push", SENDERS, push_post, INTAKE_BODY_MAX),
-	BOTH("POST", "/v1development/profiles", SENDERS, otlp_post, INTAKE_BODY_MAX),
-	{ "POST", "/otlp/v1development/profiles", SENDERS, otlp_post, INTAKE_BODY_MAX },
+	BOTH("POST", "/ingest", SENDERS, ingest_post, INTAKE_BODY_MAX, .pool = POOL_UPLOADS),
+	BOTH("POST", "/push.v1.PusherService/Push", SENDERS, push_post, INTAKE_BODY_MAX,
+	     .pool = POOL_UPLOADS),
+	BOTH("POST", "/v1development/profiles", SENDERS, otlp_post, INTAKE_BODY_MAX, .pool = POOL_UPLOADS),
+	{ "POST", "/otlp/v1development/profiles", SENDERS, otlp_post, INTAKE_BODY_MAX, .pool = POOL_UPLOADS },
 	{ "GET", "/otlp/v1/validate", SENDERS, get_validity, .never_blocks = true },
-	BOTH("POST", "/querier.v1.QuerierService/{method}", ALLOW_READERS, querier_post, QUERY_SIZE_MAX),
-	{ "GET", "/api/profiles/uploads", ALLOW_READERS, get_uploads },
-	{ "GET", "/api/profiles/uploads/{upload}", ALLOW_READERS, get_upload },
+	BOTH("POST", "/querier.v1.QuerierService/{method}", ALLOW_READERS, querier_post, QUERY_SIZE_MAX,
+	     .pool = POOL_QUERIES),
+	{ "GET", "/api/profiles/uploads", ALLOW_READERS, get_uploads, .pool = POOL_QUERIES },
+	{ "GET", "/api/profiles/uploads/{upload}", ALLOW_READERS, get_upload, .pool = POOL_QUERIES },
 	{ "GET", "/api/settings/profiles", ALLOW(TOKEN_ADMIN), get_settings },
 	{ "PUT", "/api/settings/profiles", ALLOW(TOKEN_ADMIN), put_retention, SETTING_SIZE_MAX },
 	{},
