@@ -13,7 +13,7 @@ from support import ROOT, run
 DISKS = Path.home() / ".cache" / "witness" / "disks"
 BASE_PACKAGES = ["systemd", "apparmor", "procps", "iproute2", "curl"]
 MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "9pnet_virtio", "9p", "overlay",
-           "virtio_net", "bridge", "veth"]
+           "virtio_net", "bridge", "veth", "tcp_diag"]
 # Emulation on a busy machine is slow. This only keeps a hang from lasting for ever.
 PATIENCE_SEC = 600
 
