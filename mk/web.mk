@@ -26,7 +26,7 @@ $(WEB_TOOLS)/node_modules/.package-lock.json: $(addprefix tests/browser/,package
 
 lint: lint-web
 lint-web: $(WEB_TOOLS)/node_modules/.package-lock.json
-	$(WEB_BIN)/prettier --check $(PRETTIER_ARGS)
+	@$(WEB_BIN)/prettier --check $(PRETTIER_ARGS)
 	NODE_PATH=$(abspath $(WEB_TOOLS))/node_modules $(WEB_BIN)/eslint --max-warnings 0 \
 		--config tests/browser/eslint.config.cjs witness tests
 	$(WEB_BIN)/tsc --project witness/web/jsconfig.json

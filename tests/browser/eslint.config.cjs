@@ -5,7 +5,12 @@ const PARSERS_OF_MARKUP = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'];
 
 module.exports = [
 	js.configs.recommended,
-	{ files: ['tests/**'], languageOptions: { sourceType: 'commonjs', globals: globals.node } },
+	{
+		files: ['tests/**'],
+		languageOptions: { sourceType: 'commonjs', globals: { ...globals.node, gc: 'readonly' } },
+		// A fixture may declare more parameters than it is given, or uses.
+		rules: { 'no-unused-vars': ['error', { args: 'none' }] },
+	},
 	{
 		files: ['witness/**/*.js'],
 		languageOptions: { globals: globals.browser },

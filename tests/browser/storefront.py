@@ -38,7 +38,7 @@ def fill(tenant, step_sec=60):
     for at in range(now - 3000, now, step_sec):
         is_new = at >= deployed
         send(tenant, "checkout", drawn(WORSE if is_new else WORK), at, version=f"v{41 + is_new}", env="prod")
-    for at in range(now - 86400 - 1800, now - 86400 - 600, 120):
+    for at in range(now - 86400 - 1800, now - 86400, 120):
         send(tenant, "checkout", drawn(WORK), at, version="v41", env="prod")
     traced = [(SERVE + name, 5 * PERIOD_NS, {"trace_id": TRACE, "span_id": span})
               for name, span in zip(("main.priceOrder", "main.saveOrder"), SPANS)]

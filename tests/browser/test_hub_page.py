@@ -76,7 +76,7 @@ def test_a_capture_names_its_missing_probes_and_axes(visitor, tenant, missing, w
                    "missing": [{"name": name, "reason": MARKUP} for name in missing]},
         "axes": {"cpu": {"state": "complete"}, "inuse": {"state": "unavailable", "reason": MARKUP}}})
     visitor.sign_in(tenant.admin, "capture", id=request_id)
-    assert visitor.text("h1") == "100% of CPU time goes to your serve."
+    assert visitor.text("h1") == "100% of samples goes to your serve."
     assert visitor.text(".probes strong") == words
     assert visitor.texts(".probes li") == [f"Missing {name}: {MARKUP}" for name in missing]
     assert visitor.click("Live memory").text(".empty") == f"This was not measured\n{MARKUP}."
@@ -134,11 +134,13 @@ def test_compare_names_the_culprit_in_each_way_and_nothing_within_a_version(visi
     assert visitor.functions()[0] == COUPON
     visitor.choose("with", "Two versions").choose("version", "v41")
     assert verdict() == ("improved", [COUPON])
-    assert visitor.choose("with", "The same time yesterday") and verdict() == ("regressed", [COUPON])
+    assert f"{COUPON} grew from" in visitor.choose("with", "The same time yesterday").text(".lately")
+    visitor.choose("last", "Last 15 minutes")
+    assert verdict() == ("regressed", [COUPON])
     assert "There is no CPU time from" in visitor.choose("with", "The same time last week").text(".empty")
     for start, expected in ((shop.deployed, ("regressed", [COUPON])), (shop.deployed - 900, ("unchanged", []))):
         visitor.open("compare", service="checkout", until=(start + 899) * 1000, **{"from": start * 1000})
-        assert verdict() == expected
+        assert verdict() == expected and visitor.texts(".lately") == []
 
 
 def test_a_functions_panel_links_copies_and_alerts(visitor, shop):
@@ -163,7 +165,7 @@ def test_a_functions_panel_links_copies_and_alerts(visitor, shop):
 
 
 def test_one_upload_is_drawn_compared_and_downloaded(visitor, shop):
-    visitor.sign_in(shop.admin, "profiles", service="checkout").find(".listing a").click()
+    visitor.sign_in(shop.admin, "profiles", service="checkout").find(".listing tr:nth-child(3) a").click()
     assert visitor.settle().text("h1").endswith(NEW_CODE)
     download = bytes(visitor.browser.execute_async_script(
         "fetch(document.querySelector('[download]').href).then(reply => reply.bytes())"
@@ -182,7 +184,8 @@ def test_a_trace_or_spans_open_just_their_samples(visitor, shop):
     visitor.sign_in(shop.admin)
     assert own_leaves(SPANS[0]) == ["main.priceOrder"]
     assert own_leaves(", ".join(SPANS)) == own_leaves(TRACE.upper()) == ["main.priceOrder", "main.saveOrder"]
-    assert visitor.find(".outside").get_attribute("href").lower() == f"https://traces.example/{TRACE}"
+    assert f"checkout, trace {TRACE}: 100.00 ms." in visitor.text(".answer")
+    assert visitor.find(".outside").get_attribute("href") == f"https://traces.example/{TRACE}"
     assert own_leaves("ab" * 16) == [] and "No samples carry that id" in visitor.text()
     assert visitor.submit(ids="xyz").text(".refusal") == "A trace id is 32 hex digits, and a span id 16."
 

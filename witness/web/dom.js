@@ -10,10 +10,8 @@ export function element(tag, attributes = {}, ...children) {
 	const node = document.createElement(tag);
 
 	for (const [name, value] of Object.entries(attributes)) {
-		if (typeof value === 'function')
-			node.addEventListener(name, value);
-		else if (value !== false && value !== undefined)
-			node.setAttribute(name, value === true ? '' : String(value));
+		if (typeof value === 'function') node.addEventListener(name, value);
+		else if (value !== false && value !== undefined) node.setAttribute(name, value === true ? '' : String(value));
 	}
 	return fill(node, ...children);
 }
@@ -37,8 +35,11 @@ export function fill(parent, ...children) {
  * @param {(index: number) => void} onChoose
  */
 export function chooser(label, options, chosen, onChoose) {
-	const select = element('select', { name: label.toLowerCase(), change: () => onChoose(select.selectedIndex) },
-		...options.map((text, index) => element('option', { selected: index === chosen }, text)));
+	const select = element(
+		'select',
+		{ name: label.toLowerCase(), change: () => onChoose(select.selectedIndex) },
+		...options.map((text, index) => element('option', { selected: index === chosen }, text)),
+	);
 
 	return element('label', { hidden: options.length < 2 }, label, select);
 }

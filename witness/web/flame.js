@@ -41,14 +41,20 @@ export class FlameGraph {
 			mouseleave: () => listeners.onPoint(this.cursor),
 		});
 		this.content = element('div', {}, this.canvas);
-		this.element = element('div', {
-			class: 'flame', tabindex: 0, role: 'application',
-			'aria-label': 'Flame graph. Arrow keys move, Enter zooms, Escape zooms out, and I picks the function.',
-			scroll: () => this.paint(),
-			keydown: event => this.onKey(event),
-			// style.css gives the colour a transition, so this tells of a change of theme.
-			transitionend: () => this.paint(),
-		}, this.content);
+		this.element = element(
+			'div',
+			{
+				class: 'flame',
+				tabindex: 0,
+				role: 'application',
+				'aria-label': 'Flame graph. Arrow keys move, Enter zooms, Escape zooms out, and I picks the function.',
+				scroll: () => this.paint(),
+				keydown: event => this.onKey(event),
+				// style.css gives the colour a transition, so this tells of a change of theme.
+				transitionend: () => this.paint(),
+			},
+			this.content,
+		);
 		new ResizeObserver(() => this.fitWidth()).observe(this.element.appendChild(element('div', { class: 'ruler' })));
 	}
 
@@ -59,8 +65,7 @@ export class FlameGraph {
 		for (const name of zoom) {
 			const child = this.profile.children(this.focus).find(node => node.name === name && node.cost[side]);
 
-			if (!child)
-				break;
+			if (!child) break;
 			this.focus = child;
 		}
 		this.layOut();
@@ -71,9 +76,7 @@ export class FlameGraph {
 	path() {
 		const names = [];
 
-		for (let node = this.focus; node.parent; node = node.parent)
-			if (!node.members)
-				names.push(node.name);
+		for (let node = this.focus; node.parent; node = node.parent) if (!node.members) names.push(node.name);
 		return names.reverse();
 	}
 
@@ -85,8 +88,7 @@ export class FlameGraph {
 
 	/** @param {FlameNode | undefined} node */
 	zoom(node) {
-		if (!node)
-			return;
+		if (!node) return;
 		this.focus = node;
 		this.layOut();
 		this.moveCursor(node.members ? this.nodesAt(node.depth)[0] : node);
@@ -94,8 +96,7 @@ export class FlameGraph {
 	}
 
 	fitWidth() {
-		if (this.element.clientWidth === this.width)
-			return;
+		if (this.element.clientWidth === this.width) return;
 		this.layOut();
 		this.scrollTo(this.cursor);
 		this.paint();
@@ -103,24 +104,22 @@ export class FlameGraph {
 
 	/** Fills `rows` with boxes from left to right. */
 	layOut() {
-		const { focus } = this, width = this.width = this.element.clientWidth;
+		const { focus } = this,
+			width = (this.width = this.element.clientWidth);
 		const scale = width / (focus.cost[this.side] || 1);
 
 		this.rows = [];
 		for (let node = /** @type {FlameNode | null} */ (focus); node; node = node.parent)
 			this.rows[node.depth] = [{ node, x: 0, width }];
-		if (focus.members)
-			this.rows[focus.depth] = this.addBoxes([], focus.members, 0, scale);
+		if (focus.members) this.rows[focus.depth] = this.addBoxes([], focus.members, 0, scale);
 		for (let above = this.rows[focus.depth]; ;) {
 			/** @type {Box[]} */
 			const row = [];
 
 			for (const { node, x } of above)
-				if (!node.members)
-					this.addBoxes(row, this.profile.children(node), x, scale);
-			if (!row.length)
-				break;
-			this.rows.push(above = row);
+				if (!node.members) this.addBoxes(row, this.profile.children(node), x, scale);
+			if (!row.length) break;
+			this.rows.push((above = row));
 		}
 		this.content.style.height = `${this.rows.length * ROW_HEIGHT}px`;
 	}
@@ -154,11 +153,13 @@ export class FlameGraph {
 	}
 
 	paint() {
-		const { width, canvas } = this, { clientHeight, scrollTop } = this.element, ratio = devicePixelRatio;
-		const height = Math.min(clientHeight, this.rows.length * ROW_HEIGHT), context = canvas.getContext('2d');
+		const { width, canvas } = this,
+			{ clientHeight, scrollTop } = this.element,
+			ratio = devicePixelRatio;
+		const height = Math.min(clientHeight, this.rows.length * ROW_HEIGHT),
+			context = canvas.getContext('2d');
 
-		if (!width || !context)
-			return;
+		if (!width || !context) return;
 
 		const theme = readTheme(getComputedStyle(this.element));
 
@@ -170,20 +171,22 @@ export class FlameGraph {
 		const letterWidth = context.measureText('m').width;
 
 		for (let depth = Math.floor(scrollTop / ROW_HEIGHT); depth * ROW_HEIGHT < scrollTop + height; depth++)
-			for (const box of this.rows[depth] ?? [])
-				this.paintBox(context, theme, box, letterWidth);
+			for (const box of this.rows[depth] ?? []) this.paintBox(context, theme, box, letterWidth);
 	}
 
 	/** @param {FlameNode} node @param {Theme} theme */
 	colourOf(node, theme) {
-		if (node.id < 0 || this.profile.isComparison)
-			return theme.neutral;
-		return (this.profile.hasOwnCode && !this.profile.isOwn(node.id) ? theme.library : theme.own)[shadeOf(node.name)];
+		if (node.id < 0 || this.profile.isComparison) return theme.neutral;
+		return (this.profile.hasOwnCode && !this.profile.isOwn(node.id) ? theme.library : theme.own)[
+			shadeOf(node.name)
+		];
 	}
 
 	/** @param {CanvasRenderingContext2D} context @param {Theme} theme @param {Box} box @param {number} letterWidth */
 	paintBox(context, theme, { node, x, width }, letterWidth) {
-		const { matches } = this, y = node.depth * ROW_HEIGHT, inner = width > 3 ? width - 1 : width;
+		const { matches } = this,
+			y = node.depth * ROW_HEIGHT,
+			inner = width > 3 ? width - 1 : width;
 		const matched = matches && (node.members ?? [node]).some(({ id }) => matches[id]);
 		const faded = matches ? !matched : Boolean(node.members) || node.depth < this.focus.depth;
 		const change = this.profile.isComparison && node.id >= 0 ? this.profile.change(node.cost) : 0;
@@ -204,8 +207,7 @@ export class FlameGraph {
 			context.fillStyle = theme.text;
 			context.fillText(label, x + 4, y + ROW_HEIGHT / 2, width - 8);
 		}
-		if (node === this.cursor)
-			context.strokeRect(x + 0.5, y + 0.5, inner - 1, ROW_HEIGHT - 2);
+		if (node === this.cursor) context.strokeRect(x + 0.5, y + 0.5, inner - 1, ROW_HEIGHT - 2);
 	}
 
 	/** @param {MouseEvent} event @returns {FlameNode | undefined} */
@@ -217,15 +219,15 @@ export class FlameGraph {
 
 	/** @param {FlameNode} node */
 	scrollTo(node) {
-		const view = this.element, top = node.depth * ROW_HEIGHT;
+		const view = this.element,
+			top = node.depth * ROW_HEIGHT;
 
 		view.scrollTop = Math.max(Math.min(view.scrollTop, top), top + 3 * ROW_HEIGHT - view.clientHeight);
 	}
 
 	/** @param {FlameNode | null | undefined} node */
 	moveCursor(node) {
-		if (!node)
-			return;
+		if (!node) return;
 		this.cursor = node;
 		this.scrollTo(node);
 		this.paint();
@@ -239,9 +241,12 @@ export class FlameGraph {
 
 	/** @param {KeyboardEvent} event */
 	onKey(event) {
-		const { cursor, side } = this, row = this.nodesAt(cursor.depth);
-		const widestChild = () => this.nodesAt(cursor.depth + 1).filter(node => node.parent === cursor)
-			.sort((a, b) => b.cost[side] - a.cost[side])[0];
+		const { cursor, side } = this,
+			row = this.nodesAt(cursor.depth);
+		const widestChild = () =>
+			this.nodesAt(cursor.depth + 1)
+				.filter(node => node.parent === cursor)
+				.sort((a, b) => b.cost[side] - a.cost[side])[0];
 		const action = {
 			ArrowUp: () => this.moveCursor(cursor.parent),
 			ArrowDown: () => this.moveCursor(widestChild()),
@@ -267,9 +272,14 @@ function readTheme(style) {
 	const shades = (hue, step, tone) => Array.from({ length: SHADES }, (_, i) => `hsl(${hue + i * step} ${tone})`);
 
 	return {
-		font: `12px ${style.fontFamily}`, text: read('text'), neutral: read('neutral'), match: read('match'),
-		grew: read('grew'), shrank: read('shrank'),
-		own: shades(20, 3.5, read('own-tone')), library: shades(196, 5, read('library-tone')),
+		font: `12px ${style.fontFamily}`,
+		text: read('text'),
+		neutral: read('neutral'),
+		match: read('match'),
+		grew: read('grew'),
+		shrank: read('shrank'),
+		own: shades(20, 3.5, read('own-tone')),
+		library: shades(196, 5, read('library-tone')),
 	};
 }
 
@@ -277,8 +287,7 @@ function readTheme(style) {
 function shadeOf(name) {
 	let hash = name.length;
 
-	for (let i = Math.max(name.length - 12, 0); i < name.length; i++)
-		hash = (hash * 31 + name.charCodeAt(i)) >>> 0;
+	for (let i = Math.max(name.length - 12, 0); i < name.length; i++) hash = (hash * 31 + name.charCodeAt(i)) >>> 0;
 	return hash % SHADES;
 }
 

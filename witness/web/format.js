@@ -14,8 +14,7 @@ export function formatValue(value, unit = 'count') {
 	const given = ladder.names.indexOf(unit);
 	let rung = given;
 
-	for (; Math.abs(value) >= ladder.step && rung + 1 < ladder.symbols.length; rung++)
-		value /= ladder.step;
+	for (; Math.abs(value) >= ladder.step && rung + 1 < ladder.symbols.length; rung++) value /= ladder.step;
 	return `${value.toFixed(rung === given ? 0 : 2)} ${ladder.symbols[rung]}`;
 }
 

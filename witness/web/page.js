@@ -15,7 +15,8 @@ let explorer;
 
 /** Shows the axis and the type of those names, or else the first ones. @param {Choice} choice */
 function show({ axis: axisName = '', type: typeName = '' }) {
-	const axisIndex = Math.max(axisNames.indexOf(axisName), 0), axis = data.axes[axisIndex];
+	const axisIndex = Math.max(axisNames.indexOf(axisName), 0),
+		axis = data.axes[axisIndex];
 	const typeNames = axis.types.map(type => type.name);
 	const typeIndex = typeNames.includes(typeName) ? typeNames.indexOf(typeName) : axis.defaultType;
 	const focused = document.activeElement?.getAttribute('name');
@@ -23,7 +24,8 @@ function show({ axis: axisName = '', type: typeName = '' }) {
 	explorer = new Explorer(new Profile(axis, typeIndex), { state: { ...explorer?.state, zoom: [] } });
 	explorer.query.before(
 		chooser('Axis', axisNames, axisIndex, index => show({ axis: axisNames[index] })),
-		chooser('Type', typeNames, typeIndex, index => show({ axis: axis.name, type: typeNames[index] })));
+		chooser('Type', typeNames, typeIndex, index => show({ axis: axis.name, type: typeNames[index] })),
+	);
 	fill(main, explorer.element);
 	explorer.flame.fitWidth();
 	document.getElementsByName(focused ?? '')[0]?.focus();
@@ -34,10 +36,13 @@ function heading() {
 	const [title, ...lines] = data.summary.trimEnd().split('\n');
 
 	document.title = `${data.diff ? data.diff.verdict : title} · Witness`;
-	if (!data.diff)
-		return element('header', {}, element('h1', {}, title), noteList(lines));
-	return element('header', {}, verdictSection(data.diff, (finding, name) => show(finding).find(name)),
-		noteList([title, ...lines]));
+	if (!data.diff) return element('header', {}, element('h1', {}, title), noteList(lines));
+	return element(
+		'header',
+		{},
+		verdictSection(data.diff, (finding, name) => show(finding).find(name)),
+		noteList([title, ...lines]),
+	);
 }
 
 document.body.append(heading(), main);

@@ -16,7 +16,8 @@ export class Profile {
 	 * @param {Cost} divisors what each side's values are divided by, to make a mean of a sum
 	 */
 	constructor(axis, typeIndex = axis.defaultType, divisors = { head: 1, base: 1 }) {
-		const { head, base } = axis.types[typeIndex], count = axis.tree.length / 2;
+		const { head, base } = axis.types[typeIndex],
+			count = axis.tree.length / 2;
 
 		this.axis = axis;
 		this.names = axis.names;
@@ -46,13 +47,17 @@ export class Profile {
 
 	/** Sums each node into its parent, and lists there those that cost anything. */
 	linkNodes() {
-		const { parents, firstChild, nextSibling, total: { head, base } } = this;
+		const {
+			parents,
+			firstChild,
+			nextSibling,
+			total: { head, base },
+		} = this;
 
 		for (let node = this.count - 1; node > 0; node--) {
 			const parent = parents[node];
 
-			if (!head[node] && !base[node])
-				continue;
+			if (!head[node] && !base[node]) continue;
 			head[parent] += head[node];
 			base[parent] += base[node];
 			nextSibling[node] = firstChild[parent];
@@ -63,7 +68,8 @@ export class Profile {
 	/** Flags the nodes with no ancestor of their own name, so that recursion is counted once. */
 	findOutermost() {
 		const { parents, ids, firstChild, nextSibling } = this;
-		const outermost = new Uint8Array(this.count), onStack = new Int32Array(this.names.length);
+		const outermost = new Uint8Array(this.count),
+			onStack = new Int32Array(this.names.length);
 
 		for (let node = firstChild[0]; node;) {
 			outermost[node] = onStack[ids[node]]++ ? 0 : 1;
@@ -102,17 +108,22 @@ export class Profile {
 
 	/** @returns {FunctionRow[]} by name */
 	sumFunctions() {
-		const owners = this.findOwners(), rows = this.names.map((name, id) =>
-			({ id, name, isOwn: this.isOwn(id), self: noCost(), total: noCost(), yours: noCost() }));
+		const owners = this.findOwners(),
+			rows = this.names.map((name, id) => ({
+				id,
+				name,
+				isOwn: this.isOwn(id),
+				self: noCost(),
+				total: noCost(),
+				yours: noCost(),
+			}));
 
 		for (let node = 1; node < this.count; node++) {
 			const row = rows[this.ids[node]];
 
 			this.add(row.self, this.self, node);
-			if (this.outermost[node])
-				this.add(row.total, this.total, node);
-			if (owners[node] !== NO_NAME)
-				this.add(rows[owners[node]].yours, this.self, node);
+			if (this.outermost[node]) this.add(row.total, this.total, node);
+			if (owners[node] !== NO_NAME) this.add(rows[owners[node]].yours, this.self, node);
 		}
 		return rows;
 	}
@@ -156,8 +167,7 @@ export class Profile {
 		for (let node = 1; node < this.count; node++) {
 			const id = nameOf(node);
 
-			if (id !== NO_NAME)
-				this.add(sums[id].cost, values, node);
+			if (id !== NO_NAME) this.add(sums[id].cost, values, node);
 		}
 		return sums.filter(({ cost }) => cost.head || cost.base).sort((a, b) => b.cost.head - a.cost.head);
 	}
@@ -166,16 +176,16 @@ export class Profile {
 	callers(id) {
 		const { ids, parents, outermost } = this;
 
-		return this.rank(this.total, node => ids[node] === id && outermost[node] ? ids[parents[node]] : NO_NAME);
+		return this.rank(this.total, node => (ids[node] === id && outermost[node] ? ids[parents[node]] : NO_NAME));
 	}
 
 	/** A stack counts for what its deepest call of the function calls. @param {number} id */
 	callees(id) {
-		const { ids, parents } = this, via = new Int32Array(this.count).fill(NO_NAME);
+		const { ids, parents } = this,
+			via = new Int32Array(this.count).fill(NO_NAME);
 
 		for (let node = 1; node < this.count; node++)
-			if (ids[node] !== id)
-				via[node] = ids[parents[node]] === id ? ids[node] : via[parents[node]];
+			if (ids[node] !== id) via[node] = ids[parents[node]] === id ? ids[node] : via[parents[node]];
 		return this.rank(this.self, node => via[node]);
 	}
 
@@ -183,19 +193,20 @@ export class Profile {
 	owners(id) {
 		const owners = this.findOwners();
 
-		return this.rank(this.self, node => this.ids[node] === id ? owners[node] : NO_NAME);
+		return this.rank(this.self, node => (this.ids[node] === id ? owners[node] : NO_NAME));
 	}
 
 	/** Matches part of a name in any case, or with "quotes" a whole name. `flags` are by name. @param {string} query */
 	search(query) {
-		const whole = /^".*"$/.test(query) ? query.slice(1, -1) : null, part = query.toLowerCase();
+		const whole = /^".*"$/.test(query) ? query.slice(1, -1) : null,
+			part = query.toLowerCase();
 		const flags = this.names.map(name => name === whole || name.toLowerCase().includes(part));
-		const inside = new Uint8Array(this.count), cost = noCost();
+		const inside = new Uint8Array(this.count),
+			cost = noCost();
 
 		for (let node = 1; node < this.count; node++) {
 			inside[node] = inside[this.parents[node]] || Number(flags[this.ids[node]]);
-			if (inside[node])
-				this.add(cost, this.self, node);
+			if (inside[node]) this.add(cost, this.self, node);
 		}
 		return { flags, cost };
 	}
@@ -211,8 +222,7 @@ export class Profile {
 		if (inverted) {
 			root.tips = [];
 			for (let node = 1; node < this.count; node++)
-				if (this.self.head[node] || this.self.base[node])
-					root.tips.push(node, node);
+				if (this.self.head[node] || this.self.base[node]) root.tips.push(node, node);
 		}
 		return root;
 	}
@@ -243,10 +253,10 @@ export class Profile {
 		const byId = new Map();
 
 		for (let i = 0; i < tips.length; i += 2) {
-			const leaf = tips[i], caller = tips[i + 1];
+			const leaf = tips[i],
+				caller = tips[i + 1];
 
-			if (!caller)
-				continue;
+			if (!caller) continue;
 
 			const child = byId.get(this.ids[caller]) ?? this.childOf(parent, caller);
 
@@ -262,13 +272,15 @@ export class Profile {
 
 	/** By name. They are built when first asked for. @param {FlameNode} node */
 	children(node) {
-		return node.children ??= (node.tips ? this.callersOfNode(node, node.tips) : this.calleesOfNode(node))
-			.sort((a, b) => a.name < b.name ? -1 : 1);
+		return (node.children ??= (node.tips ? this.callersOfNode(node, node.tips) : this.calleesOfNode(node)).sort(
+			(a, b) => (a.name < b.name ? -1 : 1),
+		));
 	}
 
 	/** One node that stands for several siblings. @param {FlameNode[]} members @returns {FlameNode} */
 	bundle(members) {
-		const { depth, parent } = members[0], cost = noCost();
+		const { depth, parent } = members[0],
+			cost = noCost();
 
 		for (const member of members) {
 			cost.head += member.cost.head;

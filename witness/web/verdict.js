@@ -11,20 +11,27 @@ export function verdictBadge(verdict) {
 	return element('span', { class: `badge ${verdict}` }, `${VERDICT_SIGNS[verdict] ?? ''} ${verdict}`);
 }
 
-/** @param {Finding} finding @param {OnPick} onPick */
-function findingItem(finding, onPick) {
+/** @param {Finding} finding @param {string} headline @param {OnPick} onPick */
+function findingItem(finding, headline, onPick) {
 	const place = finding.file ? finding.file + (finding.line ? `:${finding.line}` : '') : '';
 	const interval = finding.interval && `a change of ${finding.interval.map(formatChange).join(' to ')} points`;
 	const facts = [finding.axis, interval, finding.confirmed ? 'confirmed' : 'unconfirmed', place];
 	/** @param {string} name */
 	const link = name => element('button', { click: () => onPick(finding, name) }, name);
 
-	return element('li', {},
-		verdictBadge(finding.direction), ' ', link(finding.function), ...(finding.via ? [' via ', link(finding.via)] : []),
-		element('p', {}, finding.summary),
+	return element(
+		'li',
+		{},
+		verdictBadge(finding.direction),
+		' ',
+		link(finding.function),
+		...(finding.via ? [' via ', link(finding.via)] : []),
+		!headline.includes(finding.summary) && element('p', {}, finding.summary),
 		...(finding.evidence ?? []).map(({ axis, summary }) =>
-			element('p', { class: 'hint' }, `Also on ${axis}: ${summary}`)),
-		element('p', { class: 'hint' }, facts.filter(Boolean).join(' · ')));
+			element('p', { class: 'hint' }, `Also on ${axis}: ${summary}`),
+		),
+		element('p', { class: 'hint' }, facts.filter(Boolean).join(' · ')),
+	);
 }
 
 /** @param {string[]} notes */
@@ -36,18 +43,21 @@ export function noteList(notes) {
 function confirmationNotes({ findings }) {
 	const confirmed = findings.filter(finding => finding.confirmed).length;
 
-	if (!findings.length)
-		return [];
-	if (!confirmed)
-		return ['Not confirmed: only one run of the new code has shown it so far.'];
-	return [confirmed === findings.length ? 'Confirmed: at least two runs of the new code show it.'
-		: `Partly confirmed: two runs of the new code show ${confirmed} of the ${findings.length} findings.`];
+	if (!findings.length) return [];
+	if (!confirmed) return ['Not confirmed: only one run has shown it so far.'];
+	return [
+		confirmed === findings.length
+			? 'Confirmed: at least two runs each show it.'
+			: `Partly confirmed: two runs each show ${confirmed} of the ${findings.length} findings.`,
+	];
 }
 
 /** @param {Measure} measure */
 function noiseNote({ label, base, head, detectable }) {
-	return `Noise floor: a small function shows from ${(100 * detectable).toFixed(1)} points of ${label}, ` +
-		`with ${formatValue(Math.round(base.samples))} samples before and ${formatValue(Math.round(head.samples))} after.`;
+	return (
+		`Noise floor: a small function shows from ${(100 * detectable).toFixed(1)} points of ${label}, ` +
+		`with ${formatValue(Math.round(base.samples))} samples before and ${formatValue(Math.round(head.samples))} after.`
+	);
 }
 
 /** @param {Measure[]} measures */
@@ -71,14 +81,20 @@ export function certaintyNotes(diff) {
 export function verdictSection(diff, onPick, ...extras) {
 	const { verdict, headline, findings, skipped, withdrawn = [], compared = [], notes = [] } = diff;
 
-	return element('section', { class: `verdict answer ${verdict}` },
+	return element(
+		'section',
+		{ class: `verdict answer ${verdict}` },
 		element('h1', { class: verdict }, headline),
-		...certaintyNotes(diff).map(note => element('p', {}, note)), ...extras,
-		element('ol', { class: 'findings' }, ...findings.map(finding => findingItem(finding, onPick))),
+		...certaintyNotes(diff).map(note => element('p', {}, note)),
+		...extras,
+		element('ol', { class: 'findings' }, ...findings.map(finding => findingItem(finding, headline, onPick))),
 		noteList([
 			...withdrawn.map(({ summary }) => `Withdrawn, as another run does not show it: ${summary}`),
-			...skipped.map(({ axis, reason }) => `Skipped ${axis}: ${reason}.`),
+			...skipped
+				.filter(({ reason }) => !headline.includes(reason))
+				.map(({ axis, reason }) => `Skipped ${axis}: ${reason}.`),
 			...notes,
 			...amountNotes(compared.filter(({ per }) => per)),
-		]));
+		]),
+	);
 }

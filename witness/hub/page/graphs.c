@@ -6,7 +6,7 @@
 #include "witness/diff/inputs.h"
 #include "witness/diff/sample_size.h"
 #include "witness/formats/import.h"
-#include "witness/hub/page/selection.h"
+#include "witness/hub/profiles/selection.h"
 #include "witness/hub/results.h"
 #include "witness/series/types.h"
 #include "witness/store/history.h"
@@ -27,7 +27,7 @@ struct extent {
 struct sides {
 	struct history_pool pools[SIDE_COUNT];
 	struct extent extents[SIDE_COUNT];
-	json_t *diff;
+	json_t *diff, *lately;
 };
 
 static void sides_free(struct sides *sides)
@@ -35,6 +35,7 @@ static void sides_free(struct sides *sides)
 	history_pool_release(&sides->pools[BASE]);
 	history_pool_release(&sides->pools[HEAD]);
 	json_decref(sides->diff);
+	json_decref(sides->lately);
 }
 
 static struct diff_input input_of(const struct sides *sides)
@@ -136,8 +137,9 @@ static json_t *describe_side(const struct sides *sides, enum side side)
 static int print_sides(const struct sides *sides, FILE *out, struct error *error)
 {
 	struct diff_input input = input_of(sides);
-	auto_json json_t *about = json_pack("{so so sO?}", "base", describe_side(sides, BASE), "head",
-					    describe_side(sides, HEAD), "diff", sides->diff);
+	auto_json json_t *about =
+		json_pack("{so so sO? sO?}", "base", describe_side(sides, BASE), "head",
+			  describe_side(sides, HEAD), "diff", sides->diff, "lately", sides->lately);
 	int result = 0;
 
 	fputs("{\"about\":", out);
@@ -182,6 +184,28 @@ static int load_merged(struct call *call, struct sides *sides, struct error *err
 	return result ?: add_slices(call->hub, head.query, sides, HEAD, 1, error);
 }
 
+/* What began late in the head looks like scatter between its slices, so the last is also judged alone. */
+static int check_lately(struct sides *sides, struct error *error)
+{
+	struct diff_input input = input_of(sides);
+	auto_json json_t *diff = NULL;
+
+	if (input.head_count < 2 || diff_is_regression(sides->diff))
+		return 0;
+	input.head += input.head_count - 1;
+	input.head_count = 1;
+
+	int result = diff_compare(&input, &diff, error);
+
+	if (result < 0 || !diff_is_regression(diff))
+		return result;
+	sides->lately = json_pack("{ss sI}", "summary",
+				  text_at(json_array_get(json_object_get(diff, "findings"), 0), "summary"),
+				  "first_ms",
+				  (json_int_t)(input.head[0]->axes.items[0].profile->time_ns / NS_PER_MS));
+	return sides->lately ? 0 : profile_explain(-ENOMEM, error);
+}
+
 static int load_comparison(struct call *call, struct sides *sides, struct error *error)
 {
 	auto_selection struct selection base = {};
@@ -195,9 +219,9 @@ static int load_comparison(struct call *call, struct sides *sides, struct error 
 
 	struct diff_input input = input_of(sides);
 
-	return result < 0 || !input.base_count || !input.head_count
-		       ? result
-		       : diff_compare(&input, &sides->diff, error);
+	if (result < 0 || !input.base_count || !input.head_count)
+		return result;
+	return diff_compare(&input, &sides->diff, error) ?: check_lately(sides, error);
 }
 
 static int read_stored(struct call *call, const char *id, json_t **ret_request, struct buffer *pprof,

@@ -2,7 +2,7 @@
 #include "common/pprof.h"
 #include "witness/hub/features.h"
 #include "witness/hub/page/graphs.h"
-#include "witness/hub/page/selection.h"
+#include "witness/hub/profiles/selection.h"
 #include "witness/series/types.h"
 
 #define STEP_MS_MAX (INT64_C(1) << 40)

@@ -4,6 +4,7 @@
 #include "witness/hub/features.h"
 #include "witness/hub/profiles/intake.h"
 #include "witness/hub/profiles/routes.h"
+#include "witness/hub/profiles/selection.h"
 #include "witness/hub/profiles/settings.h"
 #include "witness/series/query.h"
 #include "witness/series/store.h"
@@ -28,15 +29,13 @@ static int get_validity(struct call *call, struct error *error)
 
 static int get_uploads(struct call *call, struct error *error)
 {
-	const char *selector = call_query(call, "selector");
-	struct series_query query = { call->caller.tenant, { call_query(call, "type") }, { &selector, 1 } };
+	auto_selection struct selection selection = {};
 	int64_t limit = UPLOADS_PAGE;
 	json_t *uploads;
-	int result = call_query_integer(call, "start", 0, INT64_MAX, &query.start_ms, error);
+	int result = selection_read(&selection, call, "", error);
 
-	result = result ?: call_query_integer(call, "end", 0, INT64_MAX, &query.end_ms, error);
 	result = result ?: call_query_integer(call, "limit", 1, UPLOADS_PAGE_MAX, &limit, error);
-	result = result ?: series_uploads(call->hub->series, &query, limit, &uploads, error);
+	result = result ?: series_uploads(call->hub->series, &selection.query, limit, &uploads, error);
 	return result ?: call_reply_json(call, 200, json_pack("{so}", "uploads", uploads), error);
 }
 

@@ -10,7 +10,7 @@ export class HubError extends Error {
 
 /** @param {string} path @param {Query} query */
 export function apiUrl(path, query = {}) {
-	return `api/${path}?${toParams(query)}`;
+	return `api/${path}?${toParams(query)}`.replace(/\?$/, '');
 }
 
 /** @param {string} url @param {RequestInit} options @returns {Promise<any>} */
@@ -20,8 +20,7 @@ async function call(url, options) {
 		throw new HubError('the hub cannot be reached', 0);
 	});
 
-	if (reply.ok)
-		return reply.json();
+	if (reply.ok) return reply.json();
 
 	const { message } = await reply.json().catch(() => ({}));
 
@@ -43,8 +42,7 @@ export function send(method, path, body, headers = {}) {
 
 /** Undefined where the hub has no such thing. @param {unknown} error */
 export function unlessMissing(error) {
-	if (!(error instanceof HubError && error.status === 404))
-		throw error;
+	if (!(error instanceof HubError && error.status === 404)) throw error;
 }
 
 /** @param {View} view */

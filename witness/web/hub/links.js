@@ -21,17 +21,26 @@ function patternFor({ links }, kind, service) {
 
 /** @param {View} view @param {Subject} subject @param {{file: string, line: number}} source */
 export function sourceUrl(view, { service, version }, { file, line }) {
-	const link = patternFor(view, 'source', service), root = link?.root.replace(/\/*$/, '/') ?? '';
-	const parts = file.slice(file.startsWith(root) ? root.length : 0).split('/').filter(part => !/^\.{0,2}$/.test(part));
+	const link = patternFor(view, 'source', service),
+		root = link?.root.replace(/\/*$/, '/') ?? '';
+	const parts = file
+		.slice(file.startsWith(root) ? root.length : 0)
+		.split('/')
+		.filter(part => !/^\.{0,2}$/.test(part));
 
 	return expand(link, {
-		file: parts.map(encodeURIComponent).join('/'), line: String(line || 1),
-		service: encodeURIComponent(service), version: encodeURIComponent(version),
+		file: parts.map(encodeURIComponent).join('/'),
+		line: String(line || 1),
+		service: encodeURIComponent(service),
+		version: encodeURIComponent(version),
 	});
 }
 
 /** @param {View} view @param {string} service @param {{trace?: string, span?: string}} ids */
 export function traceUrl(view, service, { trace = '', span = '' }) {
-	return expand(patternFor(view, 'trace', service),
-		{ trace: encodeURIComponent(trace), span: encodeURIComponent(span), service: encodeURIComponent(service) });
+	return expand(patternFor(view, 'trace', service), {
+		trace: encodeURIComponent(trace),
+		span: encodeURIComponent(span),
+		service: encodeURIComponent(service),
+	});
 }

@@ -14,31 +14,46 @@ const NEIGHBOURS = 8;
 
 /** A level, such as live memory, is drawn as the mean of its uploads. @param {Graph} graph @param {ProfileType} type */
 export function profileOf({ axes: [axis], about }, type) {
-	return new Profile(axis, 0, type.is_level ? { head: about.head.uploads, base: about.base.uploads || 1 } : undefined);
+	return new Profile(
+		axis,
+		0,
+		type.is_level ? { head: about.head.uploads, base: about.base.uploads || 1 } : undefined,
+	);
 }
 
 /** @param {URLSearchParams} params @returns {ExplorerState} */
 function readState(params) {
 	return {
-		search: params.get('search') ?? '', inverted: params.has('invert'), ownOnly: params.has('own'),
-		side: params.get('widths') === 'before' ? 'base' : 'head', zoom: params.getAll('zoom'),
+		search: params.get('search') ?? '',
+		inverted: params.has('invert'),
+		ownOnly: params.has('own'),
+		side: params.get('widths') === 'before' ? 'base' : 'head',
+		zoom: params.getAll('zoom'),
 	};
 }
 
 /** @param {ExplorerState} state */
 function writeState({ search, inverted, ownOnly, side, zoom }) {
-	remember({ search, zoom, invert: inverted ? 1 : null, own: ownOnly ? 1 : null, widths: side === 'base' ? 'before' : null });
+	remember({
+		search,
+		zoom,
+		invert: inverted ? 1 : null,
+		own: ownOnly ? 1 : null,
+		widths: side === 'base' ? 'before' : null,
+	});
 }
 
 /** @param {View} view @param {Samples} samples @param {string} name */
 async function shareOverTime(view, samples, name) {
 	const step = await chooseStep(view, samples);
 	const [wholes, parts] = await Promise.all([loadSteps(view, samples, step), loadSteps(view, samples, step, name)]);
-	const values = new Map([...wholes].filter(([, { sum }]) => sum > 0)
-		.map(([index, { sum }]) => [index, (parts.get(index)?.sum ?? 0) / sum]));
+	const values = new Map(
+		[...wholes]
+			.filter(([, { sum }]) => sum > 0)
+			.map(([index, { sum }]) => [index, (parts.get(index)?.sum ?? 0) / sum]),
+	);
 
-	if (!values.size)
-		return hint('The service has no continuous profiles from this time.');
+	if (!values.size) return hint('The service has no continuous profiles from this time.');
 	return new Timeline({ samples, step, values, format: share => formatShare(share, 1) }).element;
 }
 
@@ -50,28 +65,38 @@ export class Analysis {
 		this.subject = subject;
 		/** @type {Element | null} */
 		this.opener = null;
-		this.explorer = new Explorer(profile,
-			{ state: readState(view.params), onChange: writeState, onOpen: name => this.open(name) });
+		this.explorer = new Explorer(profile, {
+			state: readState(view.params),
+			onChange: writeState,
+			onOpen: name => this.open(name),
+		});
 		this.panel = element('aside', {
-			class: 'panel', hidden: true, tabindex: -1, 'aria-label': 'Function',
+			class: 'panel',
+			hidden: true,
+			tabindex: -1,
+			'aria-label': 'Function',
 			keydown: event => event.key === 'Escape' && this.close(),
 		});
 		this.element = element('div', {}, this.explorer.element, this.panel);
-		if (view.params.has('fn'))
-			this.open(view.params.get('fn') ?? '');
+		if (view.params.has('fn')) this.open(view.params.get('fn') ?? '');
 	}
 
 	/** @param {string} name */
 	open(name) {
 		const row = this.profile.find(name);
 
-		if (!this.panel.contains(document.activeElement))
-			this.opener = document.activeElement;
-		fill(this.panel,
-			element('header', {}, element('h2', {}, element('code', {}, name)),
-				element('button', { name: 'close', click: () => this.close() }, 'Close')),
+		if (!this.panel.contains(document.activeElement)) this.opener = document.activeElement;
+		fill(
+			this.panel,
+			element(
+				'header',
+				{},
+				element('h2', {}, element('code', {}, name)),
+				element('button', { name: 'close', click: () => this.close() }, 'Close'),
+			),
 			...findingsOn(this.subject, name).map(({ summary }) => element('p', { class: 'finding' }, summary)),
-			...row ? this.describe(row) : [hint('No function of this name is in the graph.')]);
+			...(row ? this.describe(row) : [hint('No function of this name is in the graph.')]),
+		);
 		this.panel.hidden = false;
 		this.panel.focus();
 		this.panel.scrollTop = 0;
@@ -81,34 +106,53 @@ export class Analysis {
 	close() {
 		this.panel.hidden = true;
 		remember({ fn: null });
-		if (this.opener instanceof HTMLElement)
-			this.opener.focus();
+		if (this.opener instanceof HTMLElement) this.opener.focus();
 	}
 
 	/** @param {string} name */
 	highlight(name) {
 		// In a narrow window the panel covers the graph.
-		if (this.panel.offsetWidth > innerWidth / 2)
-			this.close();
+		if (this.panel.offsetWidth > innerWidth / 2) this.close();
 		this.explorer.find(name);
 	}
 
 	/** @param {FunctionRow} row @returns {Child[]} */
 	describe(row) {
-		const { view, profile, subject } = this, { history } = subject, source = profile.source(row.id);
+		const { view, profile, subject } = this,
+			{ history } = subject,
+			source = profile.source(row.id);
 		const place = source.file + (source.line ? `:${source.line}` : '');
 		const url = row.isOwn && source.file ? sourceUrl(view, subject, source) : undefined;
 
 		return [
-			hint(profile.hasOwnCode && (row.isOwn ? 'Your code' : 'Library or kernel code'),
-				profile.hasOwnCode && source.file && ' · ', source.file && (outsideLink(url, place) ?? place)),
-			element('div', { class: 'actions' },
+			hint(
+				profile.hasOwnCode && (row.isOwn ? 'Your code' : 'Library or kernel code'),
+				profile.hasOwnCode && source.file && ' · ',
+				source.file && (outsideLink(url, place) ?? place),
+			),
+			element(
+				'div',
+				{ class: 'actions' },
 				element('button', { click: () => this.highlight(row.name) }, 'Highlight in the graph'),
-				copyButton('Copy as Markdown', () => evidenceOf(view, subject, profile, row))),
-			section(`Share of ${subject.noun}`, element('dl', {}, ...sharesOf(row).flatMap(([title, cost]) =>
-				[element('dt', {}, title), element('dd', {}, costText(profile, cost))]))),
-			section('Total share over time', history ? later(shareOverTime(view, history, source.spelling))
-				: hint('This needs continuous profiles of the service.')),
+				copyButton('Copy as Markdown', () => evidenceOf(view, subject, profile, row)),
+			),
+			section(
+				`Share of ${subject.noun}`,
+				element(
+					'dl',
+					{},
+					...sharesOf(row).flatMap(([title, cost]) => [
+						element('dt', {}, title),
+						element('dd', {}, costText(profile, cost)),
+					]),
+				),
+			),
+			section(
+				'Total share over time',
+				history
+					? later(shareOverTime(view, history, source.spelling))
+					: hint('This needs continuous profiles of the service.'),
+			),
 			this.neighbours('Called by', profile.callers(row.id), row),
 			this.neighbours('Calls', profile.callees(row.id), row),
 			history && section('Alert', alertForm(view, history, source.spelling, profile.share(row.total))),
@@ -117,15 +161,34 @@ export class Analysis {
 
 	/** @param {string} title @param {Neighbour[]} neighbours @param {FunctionRow} row */
 	neighbours(title, neighbours, row) {
-		const { profile } = this, rest = neighbours.length - NEIGHBOURS;
+		const { profile } = this,
+			rest = neighbours.length - NEIGHBOURS;
 		/** @param {Cost} cost */
-		const shares = cost => (profile.isComparison ? `${formatShare(profile.share(cost, 'base'), 1)} → ` : '') +
+		const shares = cost =>
+			(profile.isComparison ? `${formatShare(profile.share(cost, 'base'), 1)} → ` : '') +
 			formatShare(profile.share(cost), 1);
 
-		return neighbours.length > 0 && section(title, element('ul', { class: 'ranking' },
-			...neighbours.slice(0, NEIGHBOURS).map(({ name, cost }) => element('li', {},
-				element('button', { class: 'name', click: () => this.open(name) }, name),
-				element('span', {}, shares(cost)), meter(cost.head / (row.total.head || 1))))),
-		rest > 0 && hint(`And ${rest} more.`));
+		return (
+			neighbours.length > 0 &&
+			section(
+				title,
+				element(
+					'ul',
+					{ class: 'ranking' },
+					...neighbours
+						.slice(0, NEIGHBOURS)
+						.map(({ name, cost }) =>
+							element(
+								'li',
+								{},
+								element('button', { class: 'name', click: () => this.open(name) }, name),
+								element('span', {}, shares(cost)),
+								meter(cost.head / (row.total.head || 1)),
+							),
+						),
+				),
+				rest > 0 && hint(`And ${rest} more.`),
+			)
+		);
 	}
 }

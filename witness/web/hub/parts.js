@@ -40,8 +40,12 @@ export function answer(headline, ...children) {
 
 /** Says what is missing, and what to do about it. @param {string} title @param {Child[]} children */
 export function emptyState(title, ...children) {
-	return element('section', { class: 'empty' }, element('h2', {}, title),
-		...children.map(child => typeof child === 'string' ? element('p', {}, child) : child));
+	return element(
+		'section',
+		{ class: 'empty' },
+		element('h2', {}, title),
+		...children.map(child => (typeof child === 'string' ? element('p', {}, child) : child)),
+	);
 }
 
 /** The clipboard is closed to a page on plain HTTP, which gets the text to copy by hand. @param {string} text */
@@ -51,8 +55,13 @@ async function copy(text) {
 		return true;
 	} catch {
 		const box = element('textarea', { readonly: true, rows: 8, 'aria-label': 'Text to copy' }, text);
-		const dialog = element('dialog', { close: () => dialog.remove() }, element('p', {}, 'Copy this:'), box,
-			element('button', { click: () => dialog.close() }, 'Close'));
+		const dialog = element(
+			'dialog',
+			{ close: () => dialog.remove() },
+			element('p', {}, 'Copy this:'),
+			box,
+			element('button', { click: () => dialog.close() }, 'Close'),
+		);
 
 		document.body.appendChild(dialog).showModal();
 		box.select();
@@ -65,8 +74,7 @@ export function copyButton(label, text) {
 	const button = element('button', { type: 'button', 'aria-live': 'polite' }, label);
 
 	button.addEventListener('click', async () => {
-		if (!await copy(text()))
-			return;
+		if (!(await copy(text()))) return;
 		button.textContent = 'Copied';
 		setTimeout(() => fill(button, label), COPIED_MS);
 	});
@@ -75,14 +83,22 @@ export function copyButton(label, text) {
 
 /** @param {string[]} lines */
 export function command(...lines) {
-	return element('div', { class: 'command' }, element('pre', { tabindex: 0 }, lines.join('\n')),
-		copyButton('Copy', () => lines.join('\n')));
+	return element(
+		'div',
+		{ class: 'command' },
+		element('pre', { tabindex: 0 }, lines.join('\n')),
+		copyButton('Copy', () => lines.join('\n')),
+	);
 }
 
 /** @param {string} label @param {Parameters<typeof element>[1]} attributes */
 export function field(label, attributes) {
-	return element('label', { class: 'field' }, label,
-		element('input', { autocomplete: 'off', spellcheck: 'false', ...attributes }));
+	return element(
+		'label',
+		{ class: 'field' },
+		label,
+		element('input', { autocomplete: 'off', spellcheck: 'false', ...attributes }),
+	);
 }
 
 /**
@@ -92,9 +108,16 @@ export function field(label, attributes) {
  * @param {(value: string) => void} [onChoose]
  */
 export function choice(label, name, options, chosen, onChoose) {
-	return element('label', { class: 'field' }, label,
-		element('select', { name, change: event => onChoose?.(event.target.value) },
-			...options.map(([value, text]) => element('option', { value, selected: value === chosen }, text))));
+	return element(
+		'label',
+		{ class: 'field' },
+		label,
+		element(
+			'select',
+			{ name, change: event => onChoose?.(event.target.value) },
+			...options.map(([value, text]) => element('option', { value, selected: value === chosen }, text)),
+		),
+	);
 }
 
 /** Options that are their own text. @param {string[]} values @returns {[string, string][]} */
@@ -109,18 +132,18 @@ export function plain(values) {
  * @param {Child[]} fields
  */
 export function form(label, onSubmit, ...fields) {
-	const outcome = element('output'), button = element('button', { class: fields.length > 0 && 'primary' }, label);
+	const outcome = element('output'),
+		button = element('button', { class: fields.length > 0 && 'primary' }, label);
 	const node = element('form', {}, ...fields, button, outcome);
 
 	node.addEventListener('submit', async event => {
 		event.preventDefault();
-		if (node.ariaBusy === 'true')
-			return;
+		if (node.ariaBusy === 'true') return;
 		node.ariaBusy = 'true';
 		try {
 			const values = [...new FormData(node)].map(([name, value]) => [name, String(value).trim()]);
 
-			fill(outcome, await onSubmit(Object.fromEntries(values)) ?? null);
+			fill(outcome, (await onSubmit(Object.fromEntries(values))) ?? null);
 		} catch (error) {
 			fill(outcome, element('span', { class: 'refusal', role: 'alert' }, messageOf(error)));
 		}
@@ -132,22 +155,24 @@ export function form(label, onSubmit, ...fields) {
 /** A button that asks first. @param {string} label @param {string} question @param {() => Promise<unknown>} act */
 export function carefulButton(label, question, act) {
 	return form(label, async () => {
-		if (confirm(question))
-			await act().then(() => go());
+		if (confirm(question)) await act().then(() => go());
 	});
 }
 
 /** In a narrow window each row becomes a card, whose cells need their headings. @param {string[]} headings */
 export function rowMaker(headings) {
-	return (/** @type {(Child | Child[])[]} */ cells) => element('tr', {},
-		...cells.map((cell, i) => element('td', { 'data-heading': headings[i] }, ...[cell].flat())));
+	return (/** @type {(Child | Child[])[]} */ cells) =>
+		element('tr', {}, ...cells.map((cell, i) => element('td', { 'data-heading': headings[i] }, ...[cell].flat())));
 }
 
 /** @param {string[]} headings @param {(Child | Child[])[][]} rows */
 export function listing(headings, rows) {
-	return element('table', { class: 'listing' },
+	return element(
+		'table',
+		{ class: 'listing' },
 		element('thead', {}, element('tr', {}, ...headings.map(text => element('th', { scope: 'col' }, text)))),
-		element('tbody', {}, ...rows.map(rowMaker(headings))));
+		element('tbody', {}, ...rows.map(rowMaker(headings))),
+	);
 }
 
 /** @param {number} share */
@@ -173,15 +198,12 @@ export function later(content) {
 export function keepFresh(view, refresh) {
 	const status = element('output', { class: 'refusal' });
 	const step = async () => {
-		if (view.signal.aborted)
-			return;
+		if (view.signal.aborted) return;
 		try {
-			if (!document.hidden)
-				await refresh();
+			if (!document.hidden) await refresh();
 			fill(status);
 		} catch (error) {
-			if (error instanceof HubError && error.status === 401)
-				return go();
+			if (error instanceof HubError && error.status === 401) return go();
 			fill(status, `${messageOf(error)} What is shown may be out of date.`);
 		}
 		setTimeout(step, POLL_MS);

@@ -7,9 +7,7 @@ const GRAPH_STATE = { zoom: null, fn: null };
 export function toParams(query, params = new URLSearchParams()) {
 	for (const [name, value] of Object.entries(query)) {
 		params.delete(name);
-		for (const item of [value ?? []].flat())
-			if (item !== '')
-				params.append(name, String(item));
+		for (const item of [value ?? []].flat()) if (item !== '') params.append(name, String(item));
 	}
 	return params;
 }
@@ -41,10 +39,8 @@ export function nearby(changes) {
 
 /** Shows a place, afresh if it is this one. @param {string} place */
 export function go(place = location.hash) {
-	if (place === location.hash)
-		dispatchEvent(new HashChangeEvent('hashchange'));
-	else
-		location.hash = place;
+	if (place === location.hash) dispatchEvent(new HashChangeEvent('hashchange'));
+	else location.hash = place;
 }
 
 /** Notes in the URL what is already on the screen. @param {Query} changes */

@@ -26,8 +26,12 @@ export async function loadSteps(view, samples, step, name) {
 	/** @type {{lines: Line[]}} */
 	const { lines } = await get(view, 'page/timeline', { ...samples, start: samples.start - 1, step, function: name });
 
-	return new Map((lines[0]?.points ?? []).map(([end, sum, uploads]) =>
-		[Math.max(Math.round((end - samples.start) / step) - 1, 0), { sum, uploads }]));
+	return new Map(
+		(lines[0]?.points ?? []).map(([end, sum, uploads]) => [
+			Math.max(Math.round((end - samples.start) / step) - 1, 0),
+			{ sum, uploads },
+		]),
+	);
 }
 
 /** Bars over time. With `onSelect`, a stretch can be dragged over or chosen with the keyboard. */
@@ -51,47 +55,77 @@ export class Timeline {
 		this.rest = `Peak ${format(peak)}.${onSelect ? ' Drag to look at a stretch of time.' : ''}`;
 		this.readout = element('output', { class: 'hint' }, this.rest);
 		this.band = element('div', { class: 'band', hidden: true });
-		this.area = element('div', {
-			class: 'bars', tabindex: 0, role: 'application',
-			'aria-label': `Timeline. Arrow keys move${onSelect ? ', Shift widens, and Enter selects' : ''}.`,
-			pointerdown: event => this.press(event),
-			pointermove: event => this.point(this.stepAt(event), this.isDragging),
-			pointerup: () => this.isDragging && this.select(),
-			pointercancel: () => this.leave(),
-			pointerleave: () => this.leave(),
-			blur: () => this.leave(),
-			keydown: event => this.onKey(event),
-		}, ...Array.from({ length: this.count }, (_, index) => bar(values.get(index), peak)), this.band);
-		this.element = element('div', { class: 'timeline' }, this.readout, this.marks(marks), this.area,
-			element('div', { class: 'ticks hint' }, ...[0, 0.5, 1].map(part =>
-				element('span', {}, timeText(start + part * this.count * step, step < 15000)))));
+		this.area = element(
+			'div',
+			{
+				class: 'bars',
+				tabindex: 0,
+				role: 'application',
+				'aria-label': `Timeline. Arrow keys move${onSelect ? ', Shift widens, and Enter selects' : ''}.`,
+				pointerdown: event => this.press(event),
+				pointermove: event => this.point(this.stepAt(event), this.isDragging),
+				pointerup: () => this.isDragging && this.select(),
+				pointercancel: () => this.leave(),
+				pointerleave: () => this.leave(),
+				blur: () => this.leave(),
+				keydown: event => this.onKey(event),
+			},
+			...Array.from({ length: this.count }, (_, index) => bar(values.get(index), peak)),
+			this.band,
+		);
+		this.element = element(
+			'div',
+			{ class: 'timeline' },
+			this.readout,
+			this.marks(marks),
+			this.area,
+			element(
+				'div',
+				{ class: 'ticks hint' },
+				...[0, 0.5, 1].map(part =>
+					element('span', {}, timeText(start + part * this.count * step, step < 15000)),
+				),
+			),
+		);
 	}
 
 	/** @param {Mark[]} marks by time */
 	marks(marks) {
 		const places = marks.map(({ time }) => (time - this.plot.start) / this.plot.step / this.count);
 
-		return marks.length > 0 && element('div', { class: 'marks' }, ...marks.map(({ time, label, href }, i) => {
-			const title = `${label} was deployed at ${timeText(time)}. Compare before and after.`;
-			const isCrowded = places[i + 1] - places[i] < MARK_GAP_MIN, isLate = places[i] > 0.85;
-			const mark = element('a', { href, title, 'aria-label': title, class: isLate && 'late' },
-				isCrowded ? '◆' : label);
+		return (
+			marks.length > 0 &&
+			element(
+				'div',
+				{ class: 'marks' },
+				...marks.map(({ time, label, href }, i) => {
+					const title = `${label} was deployed at ${timeText(time)}. Compare before and after.`;
+					const isCrowded = places[i + 1] - places[i] < MARK_GAP_MIN,
+						isLate = places[i] > 0.85;
+					const mark = element(
+						'a',
+						{ href, title, 'aria-label': title, class: isLate && 'late' },
+						isCrowded ? '◆' : label,
+					);
 
-			mark.style[isLate ? 'right' : 'left'] = `${100 * (isLate ? 1 - places[i] : places[i])}%`;
-			return mark;
-		}));
+					mark.style[isLate ? 'right' : 'left'] = `${100 * (isLate ? 1 - places[i] : places[i])}%`;
+					return mark;
+				}),
+			)
+		);
 	}
 
 	/** @param {PointerEvent} event @returns {number} */
 	stepAt({ clientX }) {
 		const { left, width } = this.area.getBoundingClientRect();
 
-		return Math.floor((clientX - left) / width * this.count);
+		return Math.floor(((clientX - left) / width) * this.count);
 	}
 
 	/** The first and the last millisecond of what is pointed at. */
 	stretch() {
-		const { start, step } = this.plot, { anchor, cursor } = this;
+		const { start, step } = this.plot,
+			{ anchor, cursor } = this;
 
 		return [start + Math.min(anchor, cursor) * step, start + (Math.max(anchor, cursor) + 1) * step - 1];
 	}
@@ -101,12 +135,13 @@ export class Timeline {
 		this.cursor = Math.max(Math.min(index, this.count - 1), 0);
 		this.anchor = widens ? this.anchor : this.cursor;
 
-		const [first, last] = this.stretch(), value = this.plot.values.get(this.cursor);
+		const [first, last] = this.stretch(),
+			value = this.plot.values.get(this.cursor);
 		const amount = value === undefined ? ': no uploads' : `: ${this.plot.format(value)}`;
 
 		this.band.hidden = false;
-		this.band.style.left = `${100 * Math.min(this.anchor, this.cursor) / this.count}%`;
-		this.band.style.width = `${100 * (Math.abs(this.anchor - this.cursor) + 1) / this.count}%`;
+		this.band.style.left = `${(100 * Math.min(this.anchor, this.cursor)) / this.count}%`;
+		this.band.style.width = `${(100 * (Math.abs(this.anchor - this.cursor) + 1)) / this.count}%`;
 		fill(this.readout, spanText(first, last + 1), this.anchor === this.cursor && amount);
 	}
 
@@ -148,6 +183,6 @@ export class Timeline {
 function bar(value, peak) {
 	const node = element('span', { class: value !== undefined && 'measured' });
 
-	node.style.height = `${100 * (value ?? 0) / (peak || 1)}%`;
+	node.style.height = `${(100 * (value ?? 0)) / (peak || 1)}%`;
 	return node;
 }

@@ -1,4 +1,4 @@
-#include "witness/hub/page/selection.h"
+#include "witness/hub/profiles/selection.h"
 
 #define KEY_SIZE 32
 /* Far enough from overflow to add steps to. */
