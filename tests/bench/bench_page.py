@@ -1,4 +1,4 @@
-"""How soon the hub's page draws a profile of 100,000 nodes once its data has arrived, and how soon it zooms."""
+"""How soon the hub's page draws 100,000 nodes once their data has arrived, and how soon it zooms."""
 import random
 import statistics
 import sys
@@ -81,7 +81,7 @@ def main():
         upload(tenant, folded_tree())
         loads, zooms = measure(Visitor(browser, hub).sign_in(tenant.admin))
     draws, replies, sizes = zip(*loads)
-    print(f"{NODES:,} nodes: the hub replies in {statistics.median(replies):.0f} ms, with {sizes[0] >> 10} KiB")
+    print(f"{NODES:,} nodes: the hub replies in {statistics.median(replies):.0f} ms, {sizes[0] >> 10} KiB")
     print(f"{'':24}{'Runs':>5}{'Median':>10}{'Slowest':>10}{'Target':>10}")
     rows = [("Drawn, from its arrival", draws, DRAW_MS_MAX), ("Zoomed, in or out", zooms, ZOOM_MS_MAX)]
     for title, times, target in rows:

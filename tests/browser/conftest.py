@@ -24,4 +24,5 @@ def browser(chromium):
     chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
     chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
-    assert [entry for entry in chromium.get_log("browser") if "with a status of 4" not in entry["message"]] == []
+    errors = [entry["message"] for entry in chromium.get_log("browser")]
+    assert [message for message in errors if "with a status of 4" not in message] == []

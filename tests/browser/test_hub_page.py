@@ -59,7 +59,8 @@ def test_a_deploy_goes_from_the_form_to_a_confirmed_verdict(visitor, tenant, hos
 
     visitor.click(f"{host.name} v2 in prod")
     assert "validate_coupon" in visitor.text("h1.regressed")
-    assert all(words in visitor.text(".verdict") for words in ("Not confirmed", "Noise floor", "Measured with"))
+    for words in ("Not confirmed", "Noise floor", "Measured with"):
+        assert words in visitor.text(".verdict")
     visitor.click("validate_coupon", ".findings")
     assert "checkout.c:" in visitor.text(".panel") and "→" in visitor.text(".panel dl")
     visitor.click("Close").find(".tabs [name=alloc]").click()
@@ -130,17 +131,19 @@ def test_compare_names_the_culprit_in_each_way_and_nothing_within_a_version(visi
 
     visitor.sign_in(shop.admin, "explore", service="checkout").click("v42", ".marks")
     assert verdict() == ("regressed", [COUPON])
-    assert all(words in visitor.text(".verdict") for words in ("Before: v41", "After: v42", "3 runs", "Noise"))
+    for words in ("Before: v41", "After: v42", "cut into 3 runs", "Noise floor"):
+        assert words in visitor.text(".verdict")
     assert visitor.functions()[0] == COUPON
     visitor.choose("with", "Two versions").choose("version", "v41")
     assert verdict() == ("improved", [COUPON])
-    assert f"{COUPON} grew from" in visitor.choose("with", "The same time yesterday").text(".lately")
+    assert f"{COUPON} grew from" in visitor.choose("with", "The same time yesterday").text(".episode")
     visitor.choose("last", "Last 15 minutes")
     assert verdict() == ("regressed", [COUPON])
     assert "There is no CPU time from" in visitor.choose("with", "The same time last week").text(".empty")
-    for start, expected in ((shop.deployed, ("regressed", [COUPON])), (shop.deployed - 900, ("unchanged", []))):
+    for start, expected in ((shop.deployed, ("regressed", [COUPON])),
+                            (shop.deployed - 900, ("unchanged", []))):
         visitor.open("compare", service="checkout", until=(start + 899) * 1000, **{"from": start * 1000})
-        assert verdict() == expected and visitor.texts(".lately") == []
+        assert verdict() == expected and visitor.texts(".episode") == []
 
 
 def test_a_functions_panel_links_copies_and_alerts(visitor, shop):
@@ -171,7 +174,8 @@ def test_one_upload_is_drawn_compared_and_downloaded(visitor, shop):
         "fetch(document.querySelector('[download]').href).then(reply => reply.bytes())"
         ".then(bytes => arguments[0]([...bytes]))"))
     assert set(read_pprof(download)["cpu/nanoseconds"]) == set(storefront.WORSE)
-    visitor.choose("baseline", next(text for text in visitor.texts("[name=baseline] option") if "v41" in text))
+    baselines = visitor.texts("[name=baseline] option")
+    visitor.choose("baseline", next(text for text in baselines if "v41" in text))
     assert COUPON in visitor.text("h1.regressed")
 
 
@@ -257,7 +261,8 @@ def test_a_session_is_hidden_from_scripts_and_ends_with_its_token(visitor, tenan
     visitor.wait_for("Sign in", "h1")
 
 
-@pytest.mark.parametrize("site, status", [("127.0.0.1", "permission_denied"), ("localhost", "unauthenticated")])
+@pytest.mark.parametrize("site, status", [("127.0.0.1", "permission_denied"),
+                                          ("localhost", "unauthenticated")])
 def test_another_site_cannot_post_with_the_session(visitor, tenant, tmp_path, site, status):
     """Another port is the same site to a cookie, and so gets further."""
     (tmp_path / "favicon.ico").touch()

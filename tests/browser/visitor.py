@@ -44,7 +44,8 @@ class Visitor(Screen):
 
     def click(self, text, within="body"):
         """A button or a link."""
-        self.find(within).find_element(By.XPATH, f".//*[self::a or self::button][normalize-space()='{text}']").click()
+        path = f".//*[self::a or self::button][normalize-space()='{text}']"
+        self.find(within).find_element(By.XPATH, path).click()
         return self.settle()
 
     def confirm(self, text, row):

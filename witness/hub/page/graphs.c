@@ -27,7 +27,7 @@ struct extent {
 struct sides {
 	struct history_pool pools[SIDE_COUNT];
 	struct extent extents[SIDE_COUNT];
-	json_t *diff, *lately;
+	json_t *diff, *episode;
 };
 
 static void sides_free(struct sides *sides)
@@ -35,7 +35,7 @@ static void sides_free(struct sides *sides)
 	history_pool_release(&sides->pools[BASE]);
 	history_pool_release(&sides->pools[HEAD]);
 	json_decref(sides->diff);
-	json_decref(sides->lately);
+	json_decref(sides->episode);
 }
 
 static struct diff_input input_of(const struct sides *sides)
@@ -139,7 +139,7 @@ static int print_sides(const struct sides *sides, FILE *out, struct error *error
 	struct diff_input input = input_of(sides);
 	auto_json json_t *about =
 		json_pack("{so so sO? sO?}", "base", describe_side(sides, BASE), "head",
-			  describe_side(sides, HEAD), "diff", sides->diff, "lately", sides->lately);
+			  describe_side(sides, HEAD), "diff", sides->diff, "episode", sides->episode);
 	int result = 0;
 
 	fputs("{\"about\":", out);
@@ -184,26 +184,38 @@ static int load_merged(struct call *call, struct sides *sides, struct error *err
 	return result ?: add_slices(call->hub, head.query, sides, HEAD, 1, error);
 }
 
-/* What began late in the head looks like scatter between its slices, so the last is also judged alone. */
-static int check_lately(struct sides *sides, struct error *error)
+static json_int_t slice_start_ms(const struct capture *slice)
 {
-	struct diff_input input = input_of(sides);
-	auto_json json_t *diff = NULL;
+	return slice->axes.items[0].profile->time_ns / (int64_t)NS_PER_MS;
+}
 
-	if (input.head_count < 2 || diff_is_regression(sides->diff))
+/* A change in one part of the head looks like scatter, so each slice is also judged alone, the latest first.
+ */
+static int find_episode(struct sides *sides, struct error *error)
+{
+	const struct history_pool *heads = &sides->pools[HEAD];
+	json_int_t last_ms = sides->extents[HEAD].last_ms;
+
+	if (heads->count < 2 || diff_is_regression(sides->diff))
 		return 0;
-	input.head += input.head_count - 1;
-	input.head_count = 1;
+	for (size_t i = heads->count; i-- > 0; last_ms = slice_start_ms(heads->captures[i])) {
+		struct diff_input input = { sides->pools[BASE].captures, &heads->captures[i],
+					    sides->pools[BASE].count, 1 };
+		auto_json json_t *diff = NULL;
+		int result = diff_compare(&input, &diff, error);
 
-	int result = diff_compare(&input, &diff, error);
+		if (result < 0)
+			return result;
+		if (!diff_is_regression(diff))
+			continue;
 
-	if (result < 0 || !diff_is_regression(diff))
-		return result;
-	sides->lately = json_pack("{ss sI}", "summary",
-				  text_at(json_array_get(json_object_get(diff, "findings"), 0), "summary"),
-				  "first_ms",
-				  (json_int_t)(input.head[0]->axes.items[0].profile->time_ns / NS_PER_MS));
-	return sides->lately ? 0 : profile_explain(-ENOMEM, error);
+		const json_t *finding = json_array_get(json_object_get(diff, "findings"), 0);
+
+		sides->episode = json_pack("{ss sI sI}", "summary", text_at(finding, "summary"), "first_ms",
+					   slice_start_ms(input.head[0]), "last_ms", last_ms);
+		return sides->episode ? 0 : profile_explain(-ENOMEM, error);
+	}
+	return 0;
 }
 
 static int load_comparison(struct call *call, struct sides *sides, struct error *error)
@@ -221,7 +233,7 @@ static int load_comparison(struct call *call, struct sides *sides, struct error 
 
 	if (result < 0 || !input.base_count || !input.head_count)
 		return result;
-	return diff_compare(&input, &sides->diff, error) ?: check_lately(sides, error);
+	return diff_compare(&input, &sides->diff, error) ?: find_episode(sides, error);
 }
 
 static int read_stored(struct call *call, const char *id, json_t **ret_request, struct buffer *pprof,

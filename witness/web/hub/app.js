@@ -156,7 +156,11 @@ async function show() {
 		.join(' · ');
 	fillMasthead(view, entry?.under ?? name);
 	fill(main, ...content).ariaBusy = 'false';
-	(document.getElementsByName(!view ? 'token' : (isSame && focused) || '')[0] ?? main).focus({ preventScroll: true });
+
+	const control = document.getElementsByName(!view ? 'token' : (isSame && focused) || '')[0];
+	const panel = main.querySelector('aside');
+
+	(control ?? (panel && !panel.hidden ? panel : main)).focus({ preventScroll: true });
 	scrollTo(0, scrolled);
 }
 

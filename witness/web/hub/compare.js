@@ -117,17 +117,17 @@ function describeHalf(title, { label }, { uploads, first_ms: first, last_ms: las
 	);
 }
 
-/** @param {Lately} lately @param {string} service @param {ProfileType} type @param {Extent} head */
-function latelyWarning({ summary, first_ms: since }, service, type, head) {
+/** @param {Episode} episode @param {string} service @param {ProfileType} type @param {Extent} head */
+function episodeWarning({ summary, first_ms: first, last_ms: last }, service, type, head) {
 	const place = placeOf('explore', { service, type: type.id, ...rangeParams(head.first_ms, head.last_ms) });
 
 	return element(
 		'section',
-		{ class: 'answer regressed lately' },
-		element('h2', {}, `Since ${timeText(since)}, ${summary}`),
+		{ class: 'answer regressed episode' },
+		element('h2', {}, `From ${spanText(first, last)}, ${summary}`),
 		hint(
-			'Only the last part of this time shows it, so it is unconfirmed, and not in the verdict below. ',
-			link(place, 'See when it began'),
+			'The rest of the time does not confirm it, so it is not in the verdict below. ',
+			link(place, 'See the timeline'),
 			'.',
 		),
 	);
@@ -143,7 +143,7 @@ export async function comparison(view, type, service, plan, history) {
 	);
 	/** @type {Graph} */
 	const graph = await get(view, 'page/comparison', { ...plan.head.samples, ...baseQuery, type: type.id });
-	const { base, head, diff, lately } = graph.about,
+	const { base, head, diff, episode } = graph.about,
 		noun = nounOf(type.sample);
 
 	if (!diff)
@@ -173,7 +173,7 @@ export async function comparison(view, type, service, plan, history) {
 		});
 
 	return [
-		lately && latelyWarning(lately, service, type, head),
+		episode && episodeWarning(episode, service, type, head),
 		verdictSection(
 			diff,
 			(_, name) => analysis?.open(name),

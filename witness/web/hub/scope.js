@@ -1,7 +1,7 @@
 // The service, profile type, labels and time that Explore, Compare and Profiles share.
 import { element, fill } from '../dom.js';
 import { get } from './api.js';
-import { choice, command, emptyState, field, form, link, plain } from './parts.js';
+import { choice, command, emptyState, field, form, hint, link, messageOf, plain } from './parts.js';
 import { go, hubUrl, nearby, remember } from './place.js';
 import { capitalized, DAY_MS, HOUR_MS, lengthText, MINUTE_MS, nounOf, spanText, timeText } from './words.js';
 
@@ -156,7 +156,10 @@ function labelChoices(view, { labels, filters, samples }) {
 	};
 
 	return [
-		labels.length > 0 && choice('Label', 'label', [['', 'Filter by…'], ...plain(labels)], '', offerValues),
+		labels.length > 0 &&
+			choice('Label', 'label', [['', 'Filter by…'], ...plain(labels)], '', label =>
+				offerValues(label).catch(error => fill(slot, hint(messageOf(error)))),
+			),
 		slot,
 		...filters.map(filter =>
 			element(

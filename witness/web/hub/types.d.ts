@@ -41,8 +41,8 @@ interface ProfileType { id: string; name: string; sample: string; unit: string; 
 interface Catalog { types: ProfileType[]; labels: string[]; values: string[] }
 interface Spell { value: string; first_ms: number; last_ms: number }
 interface Extent { uploads: number; first_ms: number; last_ms: number; runs: number }
-interface Lately { summary: string; first_ms: number }
-interface Graph { about: Record<Side, Extent> & { diff: Diff | null; lately: Lately | null }; axes: AxisData[] }
+interface Episode { summary: string; first_ms: number; last_ms: number }
+interface Graph { about: Record<Side, Extent> & { diff: Diff | null; episode: Episode | null }; axes: AxisData[] }
 interface Line { value: string; points: [endMs: number, sum: number, uploads: number][] }
 
 interface Upload {
