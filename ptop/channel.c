@@ -110,6 +110,7 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 	case CHANNEL_NOT_LENT:
 		return memory_fields(wire, body);
 	case CHANNEL_BORROW:
+	case CHANNEL_BORROW_CODE_FILE:
 		return name_fields(wire, body);
 	case CHANNEL_RECIPE:
 		return recipe_fields(wire, body);

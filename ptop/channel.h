@@ -20,7 +20,7 @@ enum channel_type {
 	CHANNEL_AXIS,	/* what the monitor knows of an axis that was asked for; the worker adds the rest */
 	CHANNEL_MEMORY, /* answers GO_PROCESS when RUNTIME_AXES are wanted, with a read-only /proc/PID/mem */
 	CHANNEL_NO_MEMORY,
-	CHANNEL_LENT, /* answers BORROW in the same way */
+	CHANNEL_LENT, /* answers BORROW and BORROW_CODE_FILE in the same way */
 	CHANNEL_NOT_LENT,
 	CHANNEL_WINDOW_OPENS,  /* answer READY */
 	CHANNEL_WINDOW_CLOSES, /* the last one does */
@@ -30,8 +30,9 @@ enum channel_type {
 	CHANNEL_READY, /* the sandbox is up */
 	CHANNEL_SYNC,
 	CHANNEL_OPEN,
-	CHANNEL_BORROW, /* the memory of a process that holds a language runtime */
-	CHANNEL_RECIPE, /* these three are news, and the worker does not wait */
+	CHANNEL_BORROW,		  /* the memory of a process that holds a language runtime */
+	CHANNEL_BORROW_CODE_FILE, /* its perf map or jitdump */
+	CHANNEL_RECIPE,		  /* these three are news, and the worker does not wait */
 	CHANNEL_ALLOCATOR,
 	CHANNEL_GO_PROCESS,
 	CHANNEL_FAILED,
@@ -92,6 +93,10 @@ struct process_name {
 	uint32_t pid;
 	uint64_t born_ns;
 };
+
+#define CODE_FILE_BYTES_MAX (256 * MIB)
+/* A file's times come from a clock that moves once a tick. */
+#define FILE_TIME_LAG_NS (10 * NS_PER_MS)
 
 struct recipe_order {
 	struct process_name process;

@@ -1,5 +1,6 @@
 #include "ptop/monitor/follower.h"
 
+#include "ptop/monitor/code_files.h"
 #include "ptop/monitor/recipes.h"
 
 /* Forks that are made while one pass over /proc is under way are found by the next. */
@@ -118,6 +119,10 @@ static bool belongs_to_jvm(const char *path)
 static int tell_mapping(struct follower *follower, const struct mapping_owner *owner,
 			const struct process_mapping *mapping, struct space_change change)
 {
+	struct followed *member = follower_find(follower, change.pid);
+
+	if (member && code_file_is_jitdump(mapping->path))
+		member->maps_jitdump = true;
 	if (belongs_to_jvm(mapping->path))
 		probes_mark_jvm(follower->probes, change.pid);
 	change.start = mapping->start;
@@ -368,6 +373,7 @@ static int handle_event(void *context, const struct event *event)
 	if (event->kind == EVENT_MAPPED)
 		return member->in_exec ? hold(follower, event) : handle_mapping(follower, member, event);
 	member->in_exec = member->needs_program = true;
+	member->exec_ns = event->time_ns;
 	return tell_cleared(follower, event->pid, event->time_ns);
 }
 
@@ -400,6 +406,17 @@ int follower_catch_up(struct follower *follower, uint64_t *time_ns)
  * The process may have run exec just before its memory was opened, and the probes rule on that only later.
  * But the kernel reports an exec before it lets the new memory be opened, so catching up afterwards shows it.
  */
+static struct followed *find_lender(struct follower *follower, pid_t pid, const uint64_t *born_ns)
+{
+	struct followed *followed = follower_find(follower, pid);
+	struct member member;
+
+	if (!followed || followed->in_exec || (born_ns && *born_ns != followed->born_ns))
+		return NULL;
+	/* Until its first exec, a command is a copy of witness. */
+	return probes_find_member(follower->probes, pid, &member) && member.counted ? followed : NULL;
+}
+
 static int lend(struct follower *follower, pid_t pid, const uint64_t *born_ns, enum channel_type yes,
 		enum channel_type no)
 {
@@ -407,13 +424,10 @@ static int lend(struct follower *follower, pid_t pid, const uint64_t *born_ns, e
 	auto_close int memory_fd = thread_fd < 0 ? thread_fd : process_open_memory(thread_fd);
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int result = follower_catch_up(follower, &now_ns);
-	struct followed *followed = follower_find(follower, pid);
+	struct followed *followed = find_lender(follower, pid, born_ns);
 	struct memory_answer answer = { pid, -MIN(memory_fd, 0) };
-	struct member member;
 
-	/* Until its first exec, a command is a copy of witness. */
-	if (!followed || followed->in_exec || (born_ns && *born_ns != followed->born_ns) ||
-	    !probes_find_member(follower->probes, pid, &member) || !member.counted)
+	if (!followed)
 		answer.error = ESRCH;
 	else
 		followed->was_lent |= !answer.error;
@@ -430,6 +444,26 @@ int follower_lend_memory(struct follower *follower, pid_t pid)
 int follower_answer_borrow(struct follower *follower, const struct process_name *name)
 {
 	return lend(follower, name->pid, &name->born_ns, CHANNEL_LENT, CHANNEL_NOT_LENT);
+}
+
+int follower_lend_code_file(struct follower *follower, const struct process_name *name)
+{
+	int result = catch_up_now(follower);
+	const struct followed *followed = follower_find(follower, name->pid);
+	auto_close int thread_fd = followed ? open_member(follower, name->pid) : -ESRCH;
+	auto_close int fd =
+		thread_fd < 0 ? -ESRCH : code_file_open(thread_fd, followed->maps_jitdump, followed->exec_ns);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	result = result ?: follower_catch_up(follower, &now_ns);
+
+	struct memory_answer answer = { name->pid, find_lender(follower, name->pid, &name->born_ns)
+							   ? -MIN(fd, 0)
+							   : ESRCH };
+
+	return result
+		       ?: child_send(follower->files.worker, answer.error ? CHANNEL_NOT_LENT : CHANNEL_LENT,
+				     &answer, answer.error ? -1 : fd, follower->error);
 }
 
 int follower_set_recipe(struct follower *follower, const struct recipe_order *order)

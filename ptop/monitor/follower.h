@@ -9,8 +9,10 @@ struct followed {
 	bool in_exec;	    /* whether it may stay is not decided yet */
 	bool needs_program; /* its next mapping is the executable's */
 	bool was_lent; /* the worker has had its memory, or that of the process that it was forked from */
+	bool maps_jitdump;
 	uint32_t view, replica;
 	uint64_t born_ns;
+	uint64_t exec_ns; /* 0 unless its exec was seen */
 };
 
 struct family {
@@ -67,6 +69,8 @@ int follower_catch_up(struct follower *follower, uint64_t *time_ns);
 int follower_lend_memory(struct follower *follower, pid_t pid);
 /* The same, but never that of a program which the process has run since. */
 int follower_answer_borrow(struct follower *follower, const struct process_name *name);
+/* The same for its perf map or jitdump. */
+int follower_lend_code_file(struct follower *follower, const struct process_name *name);
 
 /* A recipe reads memory, so it is taken only for a process whose memory the worker could have. */
 int follower_set_recipe(struct follower *follower, const struct recipe_order *order);

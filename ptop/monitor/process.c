@@ -199,6 +199,19 @@ int process_credentials(int process_fd, struct credentials *ret)
 	return 0;
 }
 
+pid_t process_inner_pid(int process_fd)
+{
+	auto_buffer struct buffer status = {};
+	char *line = process_read(process_fd, "status", &status) < 0
+			     ? NULL
+			     : strstr((char *)status.items, "\nNStgid:\t");
+
+	if (!line)
+		return -ESRCH;
+	*strchrnul(line + 1, '\n') = '\0';
+	return strtol(strrchr(line, '\t'), NULL, 10);
+}
+
 int process_resident_bytes(int thread_fd, uint64_t *ret)
 {
 	auto_buffer struct buffer statm = {};

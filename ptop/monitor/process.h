@@ -52,6 +52,8 @@ int process_open_live_thread(int process_fd);
 int process_summarize(int process_fd, struct process_summary *ret);
 int process_summarize_pid(pid_t pid, struct process_summary *ret);
 int process_credentials(int process_fd, struct credentials *ret);
+/* Its PID as it knows it, in its own namespace, or -ESRCH. */
+pid_t process_inner_pid(int process_fd);
 
 /* Appends one of its files, such as "cgroup". */
 int process_read(int process_fd, const char *name, struct buffer *out);

@@ -9,9 +9,10 @@
 #define WATCH_BATCH_MS_MAX 1000
 #define WATCH_BATCHES_MIN 2
 
-#define WORKER_MESSAGES                                                                  \
-	(WIRE_BIT(CHANNEL_SYNC) | WIRE_BIT(CHANNEL_OPEN) | WIRE_BIT(CHANNEL_ALLOCATOR) | \
-	 WIRE_BIT(CHANNEL_GO_PROCESS) | WIRE_BIT(CHANNEL_BORROW) | WIRE_BIT(CHANNEL_RECIPE))
+#define WORKER_MESSAGES                                                                                 \
+	(WIRE_BIT(CHANNEL_SYNC) | WIRE_BIT(CHANNEL_OPEN) | WIRE_BIT(CHANNEL_ALLOCATOR) |                \
+	 WIRE_BIT(CHANNEL_GO_PROCESS) | WIRE_BIT(CHANNEL_BORROW) | WIRE_BIT(CHANNEL_BORROW_CODE_FILE) | \
+	 WIRE_BIT(CHANNEL_RECIPE))
 
 enum awaiting {
 	AWAITING_NOTHING,
@@ -51,6 +52,8 @@ static int serve_worker(struct session *session, enum awaiting awaiting)
 		return 0;
 	case CHANNEL_BORROW:
 		return follower_answer_borrow(&session->follower, &message.borrow);
+	case CHANNEL_BORROW_CODE_FILE:
+		return follower_lend_code_file(&session->follower, &message.borrow);
 	case CHANNEL_RECIPE:
 		return follower_set_recipe(&session->follower, &message.recipe);
 	case CHANNEL_GO_PROCESS:

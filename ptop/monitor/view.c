@@ -121,9 +121,9 @@ uint64_t view_withheld_capabilities(const struct view *view)
 }
 
 /* An O_PATH descriptor. */
-static int find_readable(const struct view *view, const char *path)
+static int find_readable(const struct view *view, const char *path, int flags)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 	auto_close int path_fd = syscall(SYS_openat2, view->root_fd, path, &how, sizeof(how));
 
@@ -136,25 +136,51 @@ int view_open_elf(const struct view *view, const char *path)
 {
 	without_capabilities(view_withheld_capabilities(view));
 	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
-	auto_close int path_fd = find_readable(view, path);
+	auto_close int path_fd = find_readable(view, path, 0);
 
 	return path_fd < 0 ? path_fd : reopen_elf(path_fd);
+}
+
+/* What /proc and /sys show depends on the reader's capabilities. */
+static bool is_plain_file(int path_fd, struct stat *ret)
+{
+	struct statfs system;
+
+	return fstat(path_fd, ret) == 0 && S_ISREG(ret->st_mode) && fstatfs(path_fd, &system) == 0 &&
+	       system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC;
+}
+
+int view_open_owned(const struct view *view, const char *path, struct stat *ret)
+{
+	without_capabilities(view_withheld_capabilities(view));
+	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
+	auto_close int path_fd = find_readable(view, path, O_NOFOLLOW);
+
+	if (path_fd < 0)
+		return path_fd;
+	if (!is_plain_file(path_fd, ret))
+		return -ENODATA;
+	if (ret->st_uid != view->credentials.uid)
+		return -EPERM;
+	if (ret->st_nlink != 1)
+		return -EMLINK;
+
+	int fd = open(link_to(path_fd).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
 }
 
 int view_read_file(const struct view *view, const char *path, size_t limit, struct buffer *out)
 {
 	without_capabilities(view_withheld_capabilities(view));
 	with_capabilities(CAP_BIT(CAP_DAC_READ_SEARCH));
-	auto_close int path_fd = find_readable(view, path);
-	struct statfs system;
+	auto_close int path_fd = find_readable(view, path, 0);
 	struct stat st;
 
 	if (path_fd < 0)
 		return path_fd;
-	/* What /proc and /sys show depends on the reader's capabilities. Their files have no true size. */
-	if (fstat(path_fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size == 0 ||
-	    fstatfs(path_fd, &system) < 0 || system.f_type == PROC_SUPER_MAGIC ||
-	    system.f_type == SYSFS_MAGIC)
+	/* The kernel's other files have no true size. */
+	if (!is_plain_file(path_fd, &st) || st.st_size == 0)
 		return -ENODATA;
 
 	auto_close int fd = open(link_to(path_fd).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

@@ -23,6 +23,12 @@ uint64_t view_withheld_capabilities(const struct view *view);
 /* Appends a regular file that the target could itself read. Returns -EFBIG past `limit` bytes. */
 int view_read_file(const struct view *view, const char *path, size_t limit, struct buffer *out);
 
+/*
+ * Opens a file that the target has written. Returns -ENODATA for a symbolic link or anything else that is not
+ * a regular file, -EPERM for another user's, and -EMLINK for one that has a second name.
+ */
+int view_open_owned(const struct view *view, const char *path, struct stat *ret);
+
 /* Opens an ELF file that the target could itself read. Links and .. stay inside its root. */
 int view_open_elf(const struct view *view, const char *path);
 

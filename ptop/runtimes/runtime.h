@@ -30,6 +30,9 @@ struct runtime_process {
 			  const struct recipe *recipe);
 	/* Tells the user, once however often the same text is given. */
 	void (*note)(struct runtime_process *process, const struct error *text);
+	/* Its jitdump or perf map, for the caller to close. -ENOENT without one; other errors are refusals.
+	 */
+	int (*open_code_file)(struct runtime_process *process);
 };
 
 struct runtime_frame {

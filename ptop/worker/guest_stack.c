@@ -1,6 +1,7 @@
 #include "ptop/worker/guest_stack.h"
 
 #include "ptop/runtimes/chain.h"
+#include "ptop/runtimes/jit/jit.h"
 #include "ptop/worker/weave.h"
 
 struct job {
@@ -83,21 +84,36 @@ static uint64_t own_address(const struct job *job, const struct attachment *atta
 		       : 0;
 }
 
+static int offer_to(struct job *job, struct attachment *attachment, uint32_t site,
+		    struct runtime_place *place)
+{
+	place->own_address = own_address(job, attachment, site);
+	job->guest->speaking = attachment;
+	return attachment->runtime->step(attachment->attached->state, &job->sample, place);
+}
+
+/* A map gets only what no VM's module takes. An interpreter's chain stands for its compiled code too. */
 static int offer(void *context, uint32_t site, struct runtime_place *place)
 {
 	struct job *job = context;
 	struct guest *guest = job->guest;
+	struct attachment *map = NULL;
+	bool has_chain = false;
 	int step = RUNTIME_NOT_MINE;
 
 	for (size_t i = 0; step == RUNTIME_NOT_MINE && i < guest->count; i++) {
-		struct attachment *attachment = guest->speaking = &guest->attachments[i];
+		struct attachment *attachment = &guest->attachments[i];
 
-		if (!attachment->attached || !attachment->runtime->step)
+		if (!attachment->attached)
 			continue;
-		place->own_address = own_address(job, attachment, site);
-		step = attachment->runtime->step(attachment->attached->state, &job->sample, place);
+		if (attachment->runtime == &jit_runtime)
+			map = attachment;
+		else if (attachment->runtime->step)
+			step = offer_to(job, attachment, site, place);
+		else
+			has_chain |= attachment->attached->recipes[RECIPE_FRAMES].links_max;
 	}
-	return step;
+	return step == RUNTIME_NOT_MINE && map && !has_chain ? offer_to(job, map, site, place) : step;
 }
 
 static enum native_role role_of(const struct job *job, const struct attachment *attachment, size_t index)

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "ptop/runtimes/jit/jit.h"
 #include "ptop/runtimes/memory.h"
 
 #define GUESTS_MAX 4096
@@ -55,7 +56,7 @@ static int open_memory(struct guest *guest)
 
 	if (guest->memory != -EAGAIN)
 		return guest->memory;
-	guest->memory = guest->owner->borrow_memory(guest->owner->context, &guest->name);
+	guest->memory = guest->owner->borrow(guest->owner->context, CHANNEL_BORROW, &guest->name);
 	if (guest->memory >= 0 || guest->memory == -ESRCH || !guest->speaking)
 		return guest->memory;
 	error_format(&reason,
@@ -87,6 +88,13 @@ static int read_memory(struct runtime_process *process, uint64_t address, void *
 	if (!origin || origin == guest || origin->name.born_ns != speaking->attached->origin.born_ns)
 		return result;
 	return read_own_memory(origin, address, out, size);
+}
+
+static int open_code_file(struct runtime_process *process)
+{
+	const struct guest *guest = guest_of(process);
+
+	return guest->owner->borrow(guest->owner->context, CHANNEL_BORROW_CODE_FILE, &guest->name);
 }
 
 static bool describe_file(const struct guest *guest, const struct region *region, struct runtime_file *ret)
@@ -180,7 +188,7 @@ static struct guest *add_guest(struct guests *guests, struct space *space, uint3
 	space->guest = malloc(sizeof(*space->guest));
 	if (!space->guest)
 		return NULL;
-	*space->guest = (struct guest){ { pid, read_memory, find_file, set_recipe, add_note },
+	*space->guest = (struct guest){ { pid, read_memory, find_file, set_recipe, add_note, open_code_file },
 					guests,
 					{ pid, space->born_ns },
 					.memory = -EAGAIN };
@@ -274,10 +282,26 @@ static int observe_mapping(struct guests *guests, struct space *space, const str
 	return result;
 }
 
+/* Any process with code in no file may write a map of it. The kernel's own such page is in every process. */
+static int observe_anonymous(struct guests *guests, struct space *space, const struct space_change *change)
+{
+	size_t earlier_count = guests->count;
+	int result = change->start > INT64_MAX
+			     ? 0
+			     : add_attachment(guests, space, change->pid, &jit_runtime,
+					      (struct region){ .file = FILE_ANONYMOUS }, NULL);
+
+	if (guests->count > earlier_count)
+		guests->newest_runtime_ns = MAX(guests->newest_runtime_ns, change->time_ns);
+	return result;
+}
+
 int guests_observe(void *context, struct space *space, const struct space_change *change)
 {
 	struct guests *guests = context;
 
+	if (change->kind == SPACE_MAPPED && change->file == FILE_ANONYMOUS)
+		return observe_anonymous(guests, space, change);
 	if (change->kind == SPACE_MAPPED || change->kind == SPACE_MAPPED_PROGRAM)
 		return change->file < guests->binaries->files.count ? observe_mapping(guests, space, change)
 								    : 0;
@@ -295,13 +319,13 @@ int guests_observe(void *context, struct space *space, const struct space_change
 static int call_attach(struct guest *guest, struct attachment *attachment, struct error *error)
 {
 	const struct runtime *runtime = attachment->runtime;
-	struct runtime_file file;
+	struct runtime_file file = {};
 	uint8_t byte;
 
 	guest->speaking = attachment;
 	if (runtime->needs_memory && open_memory(guest) < 0)
 		return -ESRCH;
-	if (!describe_file(guest, &attachment->region, &file))
+	if (runtime != &jit_runtime && !describe_file(guest, &attachment->region, &file))
 		return error_set(error, -ENOEXEC, "its file was overwritten");
 	attachment->attached = malloc(sizeof(*attachment->attached));
 	if (!attachment->attached)

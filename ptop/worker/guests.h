@@ -8,7 +8,7 @@
 #include "ptop/worker/binaries.h"
 #include "ptop/worker/spaces.h"
 
-#define GUEST_RUNTIMES_MAX 4
+#define GUEST_RUNTIMES_MAX 6
 
 /* What a module's attach() made. A process's forks may share it. */
 struct attached {
@@ -39,8 +39,9 @@ struct guest {
 struct guests {
 	const struct spaces *spaces;
 	struct binaries *binaries;
-	/* Asks the monitor for a process's memory, and returns a descriptor or a negative errno. */
-	int (*borrow_memory)(void *context, const struct process_name *name);
+	/* Asks the monitor for a process's memory or code file, and returns a descriptor or a negative errno.
+	 */
+	int (*borrow)(void *context, enum channel_type what, const struct process_name *name);
 	int (*send_recipe)(void *context, const struct recipe_order *order);
 	void *context;
 

@@ -153,12 +153,11 @@ static int open_side_file(void *context, uint32_t file, const char *path)
 		       ?: fd;
 }
 
-static int borrow_memory(void *context, const struct process_name *name)
+static int borrow(void *context, enum channel_type what, const struct process_name *name)
 {
 	int fd = -ESRCH;
 
-	return ask(context, CHANNEL_BORROW, name, WIRE_BIT(CHANNEL_LENT) | WIRE_BIT(CHANNEL_NOT_LENT), &fd)
-		       ?: fd;
+	return ask(context, what, name, WIRE_BIT(CHANNEL_LENT) | WIRE_BIT(CHANNEL_NOT_LENT), &fd) ?: fd;
 }
 
 static int send_recipe(void *context, const struct recipe_order *order)
@@ -320,7 +319,7 @@ int worker_main(int socket, struct error *error)
 	struct worker worker = {
 		.socket = socket,
 		.spaces = { .observe = guests_observe, .context = &worker.guests },
-		.guests = { &worker.spaces, &worker.binaries, borrow_memory, send_recipe, &worker },
+		.guests = { &worker.spaces, &worker.binaries, borrow, send_recipe, &worker },
 		.binaries = { .open_side_file = open_side_file, .context = &worker },
 		.sites.binaries = &worker.binaries,
 		.accounts = { &worker.sites, &worker.spaces },

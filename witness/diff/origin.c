@@ -31,6 +31,9 @@ static const char *const builtin_patterns[] = {
 	/* The JVM and its usual frameworks, perhaps after a return type */
 	"|^(?:[^ (]+ )?L?(?:javax?|jakarta|jdk|sun|kotlinx?|scala|com[./](?:sun|google|fasterxml)"
 	"|io[./](?:netty|grpc|vertx)|org[./](?:apache|eclipse|hibernate|springframework))[./][^ (]*(?:\\(|$)"
+	/* .NET, and Erlang's own modules and stubs */
+	"|^(?:System|Microsoft|Internal|Newtonsoft)\\.[^ ]*::|^global::"
+	"|^(?:erlang|erts_\\w+|erl_\\w+|init|lists|maps|ets|io|io_lib\\w*|gen|gen_\\w+|proc_lib|supervisor):[^:]"
 	/* Rust and C++ */
 	"|^[<&]*(?:std|core|alloc|hashbrown|tokio|serde|serde_json|hyper|boost|absl)::"
 	"|^<[^:]* as (?:std|core|alloc)::|^<(?:str|char|\\[T\\])>::"
@@ -189,8 +192,9 @@ static enum origin recognise(struct origin_rules *rules, const struct frame_fact
 	if (match(rules, PATTERN_INTERPRETER, facts->module) >= 0)
 		return ORIGIN_LIBRARY;
 
-	bool shared_object =
-		strstr(facts->module, ".so") || (facts->module[0] == '[' && !equals(facts->module, "[java]"));
+	bool shared_object = strstr(facts->module, ".so") ||
+			     (facts->module[0] == '[' && !equals(facts->module, "[java]") &&
+			      !equals(facts->module, "[jit]"));
 
 	if ((shared_object && !facts->in_main_module) || match(rules, PATTERN_LIBRARY_PATH, facts->file) >= 0)
 		return ORIGIN_LIBRARY;
