@@ -202,6 +202,24 @@ static int enlist(struct follower *follower, const struct process_summary *proce
 	return 0;
 }
 
+static bool stat_program(int process_fd, struct stat *ret)
+{
+	auto_close int thread_fd = process_open_live_thread(process_fd);
+	char path[PATH_MAX];
+
+	return thread_fd >= 0 && process_executable(thread_fd, path, ret) == 0;
+}
+
+/* A member also has children that it forked as another program, and any orphans that it has adopted. */
+static bool runs_parents_program(struct follower *follower, const struct process_summary *process)
+{
+	auto_close int own_fd = process_reopen(process), parent_fd = open_member(follower, process->parent);
+	struct stat own, parents;
+
+	return stat_program(own_fd, &own) && stat_program(parent_fd, &parents) &&
+	       own.st_dev == parents.st_dev && own.st_ino == parents.st_ino;
+}
+
 static int enlist_forks(struct follower *follower)
 {
 	auto_release(process_table_free) struct process_table table = {};
@@ -212,7 +230,8 @@ static int enlist_forks(struct follower *follower)
 		return out_of_memory(follower);
 	vec_for_each(process, &table.all) {
 		int added = process->is_plain_fork && !follower_find(follower, process->pid) &&
-					    probes_find_member(follower->probes, process->parent, &parent)
+					    probes_find_member(follower->probes, process->parent, &parent) &&
+					    runs_parents_program(follower, process)
 				    ? enlist(follower, process, &parent.lineage)
 				    : 0;
 
@@ -265,7 +284,13 @@ int follower_enlist(struct follower *follower, const struct target *target, uint
 
 	int result = target_recheck(target, follower->error);
 
-	return result < 0 && dismiss(follower, replica) < 0 ? -EIO : result;
+	if (result < 0)
+		return dismiss(follower, replica) < 0 ? -EIO : result;
+	/* At once, or undoing the enlisting of a short-lived child would take its parent out too. */
+	vec_for_each(process, &target->processes)
+		if (target->kind != TARGET_COMMAND)
+			probes_count_member(follower->probes, process->pid);
+	return 0;
 }
 
 int follower_settle(struct follower *follower)

@@ -122,3 +122,9 @@ def test_a_reused_pid_yields_no_foreign_sample(host):
     capture = rig.Capture(host.out)
     assert (capture.meta["ended"], captured_functions(capture)) == ("exited", {"hot"})
     assert capture.total() < 1.5 * capture.total("hot")
+
+
+def test_a_child_that_was_forked_by_another_program_is_not_part_of_the_target(host):
+    other = host.install(actor("hot_other"), "apps/other")
+    host.start(other, "helper", "exec", host.install(actor()), "helper", "ready", "idle")
+    assert captured_functions(host.capture("--workload", host.name)) == {"hot"}
