@@ -169,14 +169,15 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 							 struct sample_record *header, __u64 kernel_size)
 {
 	__u64 switches = other ? switch_count(other) : 0;
-	__u64 state_size =
-		sizeof(room->user.state) * (other ? read_user_snapshot(other, &room->user, header->pid)
-						  : read_own_snapshot(&room->user, header->pid));
+	__u64 has_state = other ? read_user_snapshot(other, &room->user, header->pid)
+				: read_own_snapshot(&room->user, header->pid);
+	__u64 state_size = sizeof(room->user.state) * has_state;
 	__u32 current_size = align_span(&room->user.current), earlier_size = align_span(&room->user.earlier);
 
 	room->walk.frame_pointer = room->user.state.registers[ARCH_FP];
 
-	__u32 chains_size = measure_chains(other, &room->walk, header->pid);
+	/* In exec the recipes are still the old program's, but not the memory. PID 0 has none. */
+	__u32 chains_size = measure_chains(other, &room->walk, header->pid * has_state);
 	__u32 size = sizeof(*header) + 5 * sizeof(struct section) + kernel_size + state_size + current_size +
 		     earlier_size + chains_size;
 	struct bpf_dynptr record;
