@@ -162,7 +162,7 @@ static int read_targets(struct allowlist *list, json_t *root, struct error *erro
 	if (!json_is_array(targets))
 		return error_set(error, -EINVAL, "\"targets\" must be a list");
 	if (!json_array_size(targets))
-		return error_set(error, -EINVAL, "\"targets\" is empty; name at least one workload");
+		return error_set(error, -ENODATA, "\"targets\" is empty; name at least one workload");
 	json_array_foreach(targets, index, value) {
 		int result = read_entry(list, value, error);
 

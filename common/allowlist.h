@@ -36,7 +36,10 @@ struct allowlist {
 	vec_of(struct allowlist_entry) entries;
 };
 
-/* Reads the list from `fd`. Messages start with `path` and name the key and its place. */
+/*
+ * Reads the list from `fd`. Messages start with `path` and name the key and its place. A list with no entries
+ * is -ENODATA, and any other fault in it -EINVAL.
+ */
 int allowlist_read(int fd, const char *path, struct allowlist **ret, struct error *error);
 void allowlist_free(struct allowlist *list);
 DEFINE_RELEASE(struct allowlist *, allowlist_free)

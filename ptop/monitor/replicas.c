@@ -52,7 +52,7 @@ bool replicas_are_revoked(const struct replicas *replicas)
 	auto_release(allowlist_freep) struct allowlist *now = NULL;
 	int result = policy_load(replicas->request->capture.allowlist_path, &now, &(struct error){});
 
-	/* A slip in editing revokes nothing. */
+	/* A slip in editing revokes nothing, but taking out the last entry is no slip. */
 	if (result < 0)
 		return result != -EINVAL;
 	vec_for_each(entry, &replicas->watched.entries)

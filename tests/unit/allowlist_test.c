@@ -120,7 +120,8 @@ START_TEST(allowlist_refusals_name_the_key_and_the_place)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct allowlist *list = NULL;
 
-		ck_assert_int_eq(read_text(cases[i][0], &list), -EINVAL);
+		ck_assert_int_eq(read_text(cases[i][0], &list),
+				 strstr(cases[i][1], "\"targets\" is empty") ? -ENODATA : -EINVAL);
 		ck_assert_ptr_null(list);
 		ck_assert(starts_with(error.text, "/etc/t.json: "));
 		assert_contains(error.text, cases[i][1]);
