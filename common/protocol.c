@@ -47,6 +47,7 @@ void protocol_replica_fields(struct wire *wire, struct replica_report *replica)
 	wire_u64(wire, &replica->start_unix_ns);
 	wire_u64(wire, &replica->duration_ns);
 	wire_bool(wire, &replica->captures_on_deploy);
+	wire_u32(wire, &replica->version_file_crc, UINT32_MAX);
 	wire_text(wire, replica->env, sizeof(replica->env));
 	wire_text(wire, replica->version, sizeof(replica->version));
 	wire_text(wire, replica->build_id, sizeof(replica->build_id));

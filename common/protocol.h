@@ -138,6 +138,7 @@ struct replica_report {
 	uint32_t live_pid;		     /* one of its processes, or 0 once all have gone */
 	uint64_t start_unix_ns, duration_ns; /* the part of the window that it was followed for */
 	bool captures_on_deploy;
+	uint32_t version_file_crc; /* of the path in its entry, or 0 */
 	char env[RELEASE_LABEL_MAX + 1], version[RELEASE_LABEL_MAX + 1];
 	char build_id[129]; /* of its executable; for one without, its time of change and its size */
 	char container_id[65], namespace[64], pod[254], pod_uid[64];

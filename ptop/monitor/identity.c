@@ -1,5 +1,6 @@
 #include "ptop/monitor/identity.h"
 
+#include <libdeflate.h>
 #include <stdio.h>
 
 #include "common/text.h"
@@ -38,6 +39,8 @@ void identity_describe(const struct target *target, const struct allowlist_entry
 	const struct stat *program = &target->first.executable_stat;
 
 	*ret = (struct replica_report){ target->report, .captures_on_deploy = entry->captures_on_deploy };
+	if (entry->version_file)
+		ret->version_file_crc = libdeflate_crc32(0, entry->version_file, strlen(entry->version_file));
 	snprintf(ret->env, sizeof(ret->env), "%s", entry->env ?: "");
 	snprintf(ret->build_id, sizeof(ret->build_id), "%lx-%lx", program->st_mtim.tv_sec, program->st_size);
 	find_container(&target->first, ret);

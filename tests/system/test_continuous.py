@@ -320,3 +320,28 @@ def test_a_process_of_the_agents_own_user_is_lent_no_right_to_read(host):
     agent.busy_profile(service_name=host.name)
     agent.until(lambda: total(agent.profiles(service_name=own)))
     assert hot_functions(agent.profiles()) == {"hot"}
+
+
+def test_a_replica_keeps_its_version_when_its_file_is_rewritten_and_ptop_is_replaced(host):
+    version, moved = host.root / "apps" / "VERSION", host.root / "apps" / "MOVED"
+    version.write_text("v1")
+    moved.write_text("v3")
+    host.allow({"continuous": True, "version_file": str(version)})
+    host.start_service("ready", "idle")
+    agent = Watcher(host).start()
+    agent.next_profile(version="v1")
+    earlier = agent.children()
+    version.write_text("v2")
+    agent.reload()
+    agent.until(lambda: has_ended(earlier[0]))
+    assert agent.next_profile().labels["version"] == "v1"
+    host.allow({"continuous": True, "version_file": str(moved)})
+    agent.next_profile(version="v3")
+
+
+def test_taking_the_last_entry_out_ends_a_watch(host):
+    host.allow({"continuous": True})
+    watch = host.connect().watch(LIST, [host.name]).read_until(wire.END)
+    host.allow()
+    watch.read_until(wire.WORN)
+    assert (watch.finish(), watch.failure) == (1, "the allowlist has changed since ptop read it")

@@ -19,7 +19,7 @@ static const union frame examples[FRAME_TYPE_COUNT] = {
 	[FRAME_GAUGES].gauges = { 1, 2, { 3, 4, 5 }, { 6, 7, 8 }, 9, -10, 11 },
 	[FRAME_WATCH].watch = { { .duration_ms = 15000 }, true, "/a/b/" },
 	[FRAME_REPLICA]
-		.replica = { { 7, 2 }, 8, 9, 10, true, "env", "v1", "id", "box", "prod", "pod", "uid" },
+		.replica = { { 7, 2 }, 8, 9, 10, true, 11, "env", "v1", "id", "box", "prod", "pod", "uid" },
 };
 
 static union frame received;

@@ -55,6 +55,26 @@ static struct seat *find_seat(struct clerk *clerk, const struct replica_report *
 	return NULL;
 }
 
+static void remember_version(struct seat *seat, const struct replica_report *replica)
+{
+	memcpy(seat->version, replica->version, sizeof(seat->version));
+	memcpy(seat->build_id, replica->build_id, sizeof(seat->build_id));
+	seat->version_file_crc = replica->live_pid ? replica->version_file_crc : 0;
+}
+
+/* Each new ptop reads the file again, and a deploy may have rewritten it under the old process by then. */
+static void keep_first_version(struct clerk *clerk, struct replica_report *replica)
+{
+	struct seat *seat = find_seat(clerk, replica);
+
+	if (!seat)
+		return;
+	if (*seat->version && seat->version_file_crc && seat->version_file_crc == replica->version_file_crc &&
+	    equals(seat->build_id, replica->build_id))
+		memcpy(replica->version, seat->version, sizeof(replica->version));
+	remember_version(seat, replica);
+}
+
 /* No window tells of one that ended while no ptop ran. */
 static void free_empty_seats(struct clerk *clerk)
 {
@@ -82,6 +102,7 @@ static uint32_t take_new_seat(struct clerk *clerk, const struct replica_report *
 
 	memcpy(seat.workload, replica->target.workload, sizeof(seat.workload));
 	memcpy(seat.container_id, replica->container_id, sizeof(seat.container_id));
+	remember_version(&seat, replica);
 	while (is_taken(clerk, replica, seat.number))
 		seat.number++;
 	(void)vec_push(&clerk->seats, seat);
@@ -186,6 +207,7 @@ void clerk_take_window(struct clerk *clerk, struct window *window)
 	vec_for_each(replica, &window->replicas) {
 		if (!*replica->report.env)
 			outlet_default_env(clerk->outlet, replica->report.env, sizeof(replica->report.env));
+		keep_first_version(clerk, &replica->report);
 		deploys_see(clerk->deploys, &replica->report);
 	}
 	deploys_review(clerk->deploys);

@@ -11,6 +11,9 @@ struct seat {
 	char workload[PROTOCOL_NAME_SIZE], container_id[sizeof(((struct replica_report *)0)->container_id)];
 	uint32_t number, first_pid, live_pid;
 	uint64_t start_ticks;
+	/* What its version file said when it was first found, and for which path and executable. */
+	char version[RELEASE_LABEL_MAX + 1], build_id[sizeof(((struct replica_report *)0)->build_id)];
+	uint32_t version_file_crc;
 };
 
 /* Set the first two in a zeroed one. Any thread may use it. */
