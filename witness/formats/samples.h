@@ -5,7 +5,7 @@
 
 /* A zeroed one copies all as it is. */
 struct copying {
-	size_t first_type; /* of the source: the one that is the other's first */
+	size_t first_type;		 /* of the source: the one that is the other's first */
 	size_t first_sample, end_sample; /* the range to copy; an end of 0 is that of the source */
 	bool subtracts;
 	/* Gives the label set in `to` for one in `from`, or -ENOENT to leave its samples out. */
