@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from rig import capture_command, capture_pid, needs_root, running
-from runtimes import (NAMELESS, SPLIT, Live, Promises, assert_declined, capture_running, capture_work, conda,
+from runtimes import (SPLIT, Live, Promises, assert_declined, capture_running, capture_work, conda,
                       default_node, in_order, line_of, matrix, places, total_in_order)
 from support import FIXTURES, witness_json
 
@@ -180,7 +180,7 @@ class TestNodeAtLength:
         capture = capture_running([*command, FIXTURES / "node/service.js"], tmp_path / "capture", 0.5)
         stacks = capture.stacks()
         assert total(stacks, lambda stack: "handle" in stack and stack[-1].startswith("Builtins_")) > 0
-        assert total(stacks, lambda stack: any(map(NAMELESS.search, stack))) < 0.03 * total(stacks)
+        assert_whole(stacks)
 
     def test_blame_passes_over_packages_and_callbacks_to_the_programs_own_function(self, live, tmp_path):
         base, slower_package, slower_callback = (
