@@ -70,7 +70,7 @@ def measure(visitor):
         visitor.visit(f"{visitor.hub.url}/#/explore?service=big")
         loads.append(browser.execute_async_script(DRAW_MS))
         for _ in range(8):
-            for row in (draw.randint(2, 8), 0):
+            for row in (draw.randint(2, 18), 0):
                 zooms.append(browser.execute_async_script(ZOOM_MS, draw.uniform(0.05, 0.8), row))
     return loads, [ms for ms in zooms if ms is not None]
 

@@ -106,7 +106,7 @@ def test_explore_says_where_the_time_goes_and_its_url_shows_the_same(visitor, sh
 
 
 def test_explore_offers_only_types_with_data_and_leads_out_of_an_empty_range(visitor, shop):
-    visitor.sign_in(shop.admin, "explore", service="pricing", last=60)
+    visitor.sign_in(shop.admin, "explore", service="pricing", type=CPU, last=60)
     assert "pricing has no CPU time" in visitor.text(".empty")
     visitor.click("Show the hour up to then").choose("last", "Last hour")
     assert visitor.texts("[name=type] option") == ["CPU time", "Live memory"]

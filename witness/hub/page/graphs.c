@@ -94,7 +94,7 @@ static int add_slice(struct hub *hub, const struct series_query *query, enum fra
 		series_type_parse(query->types[0], &type, error)
 			?: series_merge(hub->series, query, detail, NODES_MAX, &profile, &uploads, error);
 
-	if (result < 0 || profile_sample_count(profile) == 0)
+	if (result != 0 || profile_sample_count(profile) == 0)
 		return result;
 	result = import_profile("a slice", take_pointer(profile), &pool->captures[pool->count], error);
 	if (result < 0)
@@ -255,7 +255,7 @@ static int add_stored(struct call *call, const char *id, struct history_pool *po
 	result = result
 			 ?: capture_new(id, json_object_get(*request, "capture"),
 					&pool->captures[pool->count], error);
-	if (result < 0)
+	if (result != 0)
 		return result;
 	intern_limit_thread(DECODED_MAX);
 	result = capture_add_pprof(pool->captures[pool->count++], call->parameters[1], pprof.items,
@@ -272,10 +272,10 @@ static int load_capture(struct call *call, struct sides *sides, struct error *er
 	const char *axis = call->parameters[1];
 	auto_json json_t *request = NULL;
 	int result = add_stored(call, call->parameters[0], &sides->pools[HEAD], &request, error);
-	const json_t *diff = json_object_get(request, "diff"),
-		     *ids = json_object_get(request, "baseline_requests");
+	const json_t *diff = json_object_get(request, "diff");
+	const json_t *ids = json_object_get(request, "baseline_requests");
 
-	if (result < 0 || !json_is_object(diff) || graph_is_skipped(diff, axis))
+	if (result != 0 || !json_is_object(diff) || graph_is_skipped(diff, axis))
 		return result;
 	for (size_t i = 0; i < MIN(json_array_size(ids), HISTORY_POOL_MAX); i++) {
 		auto_json json_t *earlier = NULL;

@@ -105,7 +105,7 @@ static int get_pprof(struct call *call, struct error *error)
 	result = result
 			 ?: series_merge(call->hub->series, &selection.query, DETAIL_LINES, 0, &profile, NULL,
 					 error);
-	if (result < 0)
+	if (result != 0)
 		return result;
 	if (profile_sample_count(profile) == 0)
 		return error_set(error, -ENOENT, "no samples match");

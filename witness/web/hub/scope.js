@@ -92,7 +92,9 @@ export async function loadScope(view) {
 	/** @type {Catalog} */
 	let catalog = await get(view, 'page/catalog', { selector: selectorOf(service), start, end });
 
-	if (!catalog.types.length) catalog = await get(view, 'page/catalog', { selector: selectorOf(service) });
+	// A type that was asked for is not swapped for another just because this time lacks it.
+	if (!catalog.types.some(({ id }) => id === (params.get('type') ?? id)))
+		catalog = await get(view, 'page/catalog', { selector: selectorOf(service) });
 
 	const types = usefulTypes(catalog.types.length ? catalog.types : all.types);
 	const type = types.find(({ id }) => id === params.get('type')) ?? types[0];
