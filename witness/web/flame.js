@@ -162,10 +162,13 @@ export class FlameGraph {
 		if (!width || !context) return;
 
 		const theme = readTheme(getComputedStyle(this.element));
+		const pixels = { width: Math.round(width * ratio), height: Math.round(height * ratio) };
 
-		Object.assign(canvas, { width: width * ratio, height: height * ratio });
+		// Setting a size makes a new buffer, even when it is the same.
+		if (canvas.width !== pixels.width || canvas.height !== pixels.height) Object.assign(canvas, pixels);
 		Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
 		context.setTransform(ratio, 0, 0, ratio, 0, -scrollTop * ratio);
+		context.clearRect(0, scrollTop, width + 1, height + 1);
 		Object.assign(context, { font: theme.font, textBaseline: 'middle', strokeStyle: theme.text });
 
 		const letterWidth = context.measureText('m').width;

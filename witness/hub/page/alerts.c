@@ -240,7 +240,7 @@ static int delete_alert(struct call *call, struct error *error)
 
 static const struct route routes[] = {
 	{ "GET", "/api/alerts", ALLOW_READERS, get_alerts },
-	{ "POST", "/api/alerts", EDITORS, post_alert, BODY_SIZE_MAX },
+	{ "POST", "/api/alerts", EDITORS, post_alert, BODY_SIZE_MAX, .pool = POOL_QUERIES },
 	{ "DELETE", "/api/alerts/{alert}", EDITORS, delete_alert },
 	{},
 };
