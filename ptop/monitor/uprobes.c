@@ -1,13 +1,16 @@
 #include "ptop/monitor/uprobes.h"
 
 #include <bpf/bpf.h>
-#include <pthread.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "ptop/monitor/privilege.h"
 
 #define UPROBE_MULTI_RETURN 1
+#define CLOSER_STACK_SIZE (16 * KIB)
 
 /* The part of union bpf_attr that BPF_LINK_CREATE reads for such a link. */
 struct multi_link {
@@ -72,30 +75,52 @@ int uprobes_attach(struct uprobes *uprobes, const struct uprobe_request *request
 	return 0;
 }
 
-static void *close_link(void *pointer)
-{
-	struct uprobe_link *link = pointer;
+struct closer {
+	_Alignas(16) char stack[CLOSER_STACK_SIZE];
+	int fd;
+	pid_t pid;
+};
 
-	close_fd(&link->fd);
-	bpf_link__destroy(link->link);
-	return NULL;
+static int close_and_exit(void *closer)
+{
+	return syscall(SYS_close, ((struct closer *)closer)->fd);
 }
 
+/*
+ * The kernel leaves the breakpoint in the target for good if the thread that removes it has SIGKILL pending.
+ * So the last reference is closed by a process of its own, which a signal to ptop does not reach.
+ */
+static void start_closer(struct closer *closer, struct uprobe_link *link)
+{
+	closer->fd = link->link ? fcntl(bpf_link__fd(link->link), F_DUPFD_CLOEXEC, 0) : link->fd;
+	bpf_link__destroy(link->link);
+	closer->pid =
+		clone(close_and_exit, closer->stack + sizeof(closer->stack), CLONE_VM | CLONE_FILES, closer);
+	if (closer->pid < 0)
+		close_fd(&closer->fd);
+}
+
+static void close_here(struct uprobe_link *link)
+{
+	close_fd(&link->fd);
+	bpf_link__destroy(link->link);
+}
+
+/* Each close waits out a grace period, during which the probes that are yet to be closed would trap. */
 void uprobes_detach(struct uprobes *uprobes)
 {
-	auto_vec vec_of(pthread_t) helpers = {};
-	pthread_t helper;
+	auto_free struct closer *closers = malloc(uprobes->links.count * sizeof(*closers) + 1);
+	/* A multi link lets go within microseconds, and waiting for a closer to run would cost more. */
+	size_t count = closers ? uprobes->links.count - (uprobes->multi && uprobes->links.count) : 0;
 
-	/* Each close waits out a grace period, during which the probes that are yet to be closed would trap.
-	 */
-	vec_for_each(link, &uprobes->links) {
-		if (link == &uprobes->links.items[uprobes->links.count - 1] || vec_reserve(&helpers, 1) < 0 ||
-		    pthread_create(&helper, NULL, close_link, link) != 0)
-			close_link(link);
+	for (size_t i = 0; i < uprobes->links.count; i++) {
+		if (i < count)
+			start_closer(&closers[i], &uprobes->links.items[i]);
 		else
-			helpers.items[helpers.count++] = helper;
+			close_here(&uprobes->links.items[i]);
 	}
-	vec_for_each(started, &helpers)
-		pthread_join(*started, NULL);
+	for (size_t i = 0; i < count; i++)
+		if (closers[i].pid > 0)
+			TEMP_FAILURE_RETRY(waitpid(closers[i].pid, NULL, __WCLONE));
 	vec_free(&uprobes->links);
 }
