@@ -155,7 +155,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             status, content = 401, b""
         if status == 101:
             return self.upgrade()
-        content = json.dumps({"message": content}).encode() if isinstance(content, str) else content
+        if isinstance(content, str):
+            content = json.dumps({"code": "refused", "message": content}).encode()
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.send_header("Content-Length", len(content))

@@ -173,6 +173,13 @@ def test_a_result_that_the_hub_refuses_does_not_block_the_next(plane):
         last, ("failed", f"the hub would not take the capture: {plane.url} answered HTTP 413: too large"))
 
 
+def test_a_proxys_404_costs_no_result(plane):
+    plane.replies["result"] = [(200, b"{}"), (404, b"404 page not found")].pop
+    plane.agent().start()
+    request = plane.connect().start()
+    assert plane.result()["id"] == request
+
+
 def test_a_result_that_the_hub_puts_off_does_not_block_the_next(plane):
     plane.replies["result"] = lambda: (429, b"") if "/first/" in plane.calls[-1][1] else (200, b"{}")
     agent = plane.agent().start()

@@ -115,6 +115,7 @@ def test_a_stack_past_the_limit_keeps_its_innermost_frames_and_says_that_it_is_c
 
 
 @needs_root
+@pytest.mark.alone
 def test_every_axis_has_the_source_function(tmp_path):
     capture = capture_running(DEBIAN.script(WAYS, "behave"), tmp_path / "capture", 2, hz=97,
                               axes="syscall,io,alloc,fault,event")

@@ -42,6 +42,14 @@ static const char *take_string(struct reader *in)
 	return (const char *)reader_take(in, strnlen((const char *)in->at, reader_left(in)) + 1) ?: "";
 }
 
+/* A proxy that has lost its route answers 404 too, and that must cost no capture. */
+static bool is_from_hub(const struct remote_reply *reply)
+{
+	auto_json json_t *body = json_loadb((const char *)reply->body.items, reply->body.count, 0, NULL);
+
+	return json_is_string(json_object_get(body, "code"));
+}
+
 /* `step` is NULL for the announcement. */
 static int call_hub(const struct errand *errand, const char *step, struct remote_call call,
 		    struct remote_reply *reply, struct error *error)
@@ -59,7 +67,7 @@ static int call_hub(const struct errand *errand, const char *step, struct remote
 	switch (reply->status) {
 	case 404:
 	case 410:
-		return UNWANTED;
+		return is_from_hub(reply) ? UNWANTED : result;
 	case 409:
 		return SETTLED;
 	case 400:
