@@ -14,7 +14,7 @@ struct chain_cursor {
 
 struct chain_walk {
 	struct chain_cursor cursors[RECIPE_SLOT_COUNT];
-	__u64 frame_pointer;
+	__u64 frame_pointer, goroutine;
 	__u64 offset; /* in the record */
 	union {
 		struct link link;
@@ -82,7 +82,8 @@ static __always_inline int measure_chain(struct task_struct *other, struct chain
 	}
 	cursor->first = cursor->next;
 	read_user(other, array, sizeof(array), member_address(cursor->holder, recipe->array_at));
-	cursor->array_end = array[0] + array[1] * sizeof(__u64);
+	cursor->array_end = recipe->counts_records ? cursor->first + array[0] * recipe->stride
+						   : array[0] + array[1] * sizeof(__u64);
 	bpf_loop(recipe->links_max, other ? count_other_link : count_own_link, &job, 0);
 	cursor->has_more = cursor->next != 0;
 	cursor->next = cursor->first;
@@ -110,10 +111,15 @@ __noinline int fetch_recipes(struct chain_walk *walk, __u32 pid)
 				      &member->recipes[slot]);
 
 	struct recipe *frames = &walk->cursors[RECIPE_FRAMES].recipe;
+	struct recipe *labels = &walk->cursors[RECIPE_LABELS].recipe;
 
 	/* A null one must not be taken for the thread pointer. */
 	if (frames->base == RECIPE_FRAME_POINTER)
 		frames->base = member_address(walk->frame_pointer, 0);
+	if (labels->base == RECIPE_GOROUTINE) {
+		labels->base = walk->goroutine;
+		labels->links_max = walk->goroutine ? labels->links_max : 0;
+	}
 	return true;
 }
 

@@ -131,6 +131,7 @@ struct user_state {
 #define CHAIN_LINKS_MAX 1024
 #define RECIPE_TAG_BITS 3 /* a block ignores these in its pointer */
 #define RECIPE_FRAME_POINTER 1
+#define RECIPE_GOROUTINE 2 /* for labels: the one that the thread works for */
 
 enum recipe_slot {
 	RECIPE_FRAMES,
@@ -147,16 +148,19 @@ struct recipe_block {
 
 struct recipe {
 	/* The first record: from `base`, each hop adds its offset and loads a pointer. */
-	__u64 base; /* an address, 0 for the thread pointer, or RECIPE_FRAME_POINTER */
+	__u64 base; /* an address, 0 for the thread pointer, RECIPE_FRAME_POINTER or RECIPE_GOROUTINE */
 	__s32 hops[RECIPE_HOPS_MAX];
 	__u16 hop_count;
 	__u16 links_max; /* 0 for no recipe */
 	/*
 	 * The next record: in a list, the pointer at `next_at`. In an array, it is `stride` bytes on, and the
-	 * holder has the array's start at `array_at` and its length in words just after.
+	 * holder has the array's start at `array_at` and its length in words just after. With
+	 * `counts_records`, it has just their number there.
 	 */
 	__u16 next_at, stride, array_at;
 	__u16 link_size;
+	__u8 counts_records;
+	__u8 padding[7];
 	struct recipe_block blocks[RECIPE_BLOCKS_MAX];
 };
 

@@ -139,6 +139,7 @@ static __always_inline bool read_user_snapshot(struct task_struct *other, struct
 		return true;
 	}
 	snapshot->current = snapshot->earlier = (struct span){};
+	snapshot->goroutine = 0;
 	return false;
 }
 
@@ -175,6 +176,7 @@ static __always_inline enum snapshot_result write_record(struct task_struct *oth
 	__u32 current_size = align_span(&room->user.current), earlier_size = align_span(&room->user.earlier);
 
 	room->walk.frame_pointer = room->user.state.registers[ARCH_FP];
+	room->walk.goroutine = room->user.goroutine;
 
 	/* In exec the recipes are still the old program's, but not the memory. PID 0 has none. */
 	__u32 chains_size = measure_chains(other, &room->walk, header->pid * has_state);

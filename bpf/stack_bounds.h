@@ -40,6 +40,7 @@ struct span {
 struct user_snapshot {
 	struct user_state state;
 	struct span current, earlier;
+	__u64 goroutine; /* the one that the thread works for, or 0 */
 };
 
 /*
@@ -202,6 +203,7 @@ static __always_inline int bound_go_stacks(struct task_struct *other, struct use
 	      high = user_word(other, user + G_STACK_HIGH);
 	bool has_c = go_has_c(pid, thread_pointer, m);
 
+	snapshot->goroutine = user;
 	snapshot->state.system_sp = user_word(other, g0 + G_SAVED_SP);
 	if (sp >= low && sp < high) {
 		snapshot->current.high = high;

@@ -95,6 +95,36 @@ static int read_continuous(struct allowlist_entry *entry, const json_t *value, s
 	return 0;
 }
 
+static const char *label_fault(const char *key)
+{
+	if (!key)
+		return "must be a string";
+	if (equals(key, LABEL_THREAD_NAME) || equals(key, LABEL_BATCH) || equals(key, LABEL_ERRNO))
+		return "is a label that Witness sets itself";
+	if (strpbrk(key, "*?"))
+		return "has a wildcard; each label must be named in full";
+	return strlen(key) > LABEL_KEY_MAX ? "is over 60 bytes long" : text_fault(key, SHAPE_LABEL);
+}
+
+static int read_labels(struct label_names *names, const json_t *list, struct error *error)
+{
+	const json_t *value;
+	size_t index;
+
+	if (!json_is_array(list) || json_array_size(list) > LABEL_NAMES_MAX)
+		return error_set(error, -EINVAL,
+				 "\"labels\" must be a list of at most %d keys, such as [\"route\"]",
+				 LABEL_NAMES_MAX);
+	json_array_foreach(list, index, value) {
+		const char *fault = label_fault(json_string_value(value));
+
+		if (fault)
+			return error_set(error, -EINVAL, "labels[%zu] %s", index, fault);
+		snprintf(names->keys[names->count++], sizeof(*names->keys), "%s", json_string_value(value));
+	}
+	return 0;
+}
+
 static int read_member(struct allowlist_entry *entry, const json_t *object, const char *key,
 		       const json_t *value, struct error *error)
 {
@@ -103,6 +133,8 @@ static int read_member(struct allowlist_entry *entry, const json_t *object, cons
 		return json_text_whole(object, key, 0, UINT32_MAX - 1, &entry->uid, error);
 	if (equals(key, "capture_on_deploy"))
 		return json_text_bool(object, key, &entry->captures_on_deploy, error);
+	if (equals(key, "labels"))
+		return read_labels(&entry->labels, value, error);
 	if (equals(key, "continuous"))
 		return read_continuous(entry, value, error);
 	for (size_t i = 0; i < ARRAY_SIZE(text_keys); i++)
@@ -110,7 +142,7 @@ static int read_member(struct allowlist_entry *entry, const json_t *object, cons
 			return read_text(entry, &text_keys[i], value, error);
 	return error_set(
 		error, -EINVAL,
-		"unknown key \"%.64s\"; an entry has workload, namespace, exe, uid, cgroup and cmdline, and for "
+		"unknown key \"%.64s\"; an entry has workload, namespace, exe, uid, cgroup, cmdline and labels, and for "
 		"continuous mode continuous, capture_on_deploy, env, version_file and version_env",
 		key);
 }
@@ -216,7 +248,8 @@ static bool are_equal(struct allowlist_entry a, struct allowlist_entry b)
 		if (!equals(*text_member(&a, &text_keys[i]) ?: "", *text_member(&b, &text_keys[i]) ?: ""))
 			return false;
 	return a.has_uid == b.has_uid && a.uid == b.uid && a.hz == b.hz && a.axes == b.axes &&
-	       a.captures_on_deploy == b.captures_on_deploy;
+	       a.captures_on_deploy == b.captures_on_deploy &&
+	       memcmp(&a.labels, &b.labels, sizeof(a.labels)) == 0;
 }
 
 bool allowlist_has(const struct allowlist *list, const struct allowlist_entry *entry)

@@ -8,6 +8,14 @@
 #define WORKLOAD_NAME_MAX 255
 #define RELEASE_LABEL_MAX 100 /* a version or an environment */
 #define CAPTURE_HZ_MAX 1000
+#define LABEL_NAMES_MAX 8
+#define LABEL_KEY_MAX 60
+
+/* The keys of the pprof labels that samples may carry. The rest of it is zeros. */
+struct label_names {
+	uint32_t count;
+	char keys[LABEL_NAMES_MAX][LABEL_KEY_MAX + 1];
+};
 
 /* A process matches when it has the name and every pin that is set. Unset pins are NULL. */
 struct allowlist_entry {
@@ -18,6 +26,7 @@ struct allowlist_entry {
 	char *cmdline;	 /* text that its arguments, joined by spaces, contain */
 	uid_t uid;	 /* its effective uid */
 	bool has_uid;
+	struct label_names labels;
 
 	/* The rest is for continuous mode. */
 	bool captures_on_deploy;

@@ -30,6 +30,11 @@ enum axis_state {
  */
 #define LABEL_BATCH "batch"
 #define BATCH_COUNT 17
+#define LABEL_THREAD_NAME "thread_name"
+#define LABEL_TRACE_ID "trace_id" /* both ids are in lower-case hex */
+#define LABEL_SPAN_ID "span_id"
+#define TRACE_ID_DIGITS 32
+#define SPAN_ID_DIGITS 16
 #define LABEL_ERRNO "errno" /* on a syscall that failed, such as "ENOENT" */
 
 extern const char *const axis_names[AXIS_COUNT];

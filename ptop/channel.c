@@ -54,6 +54,14 @@ static void replica_fields(struct wire *wire, struct numbered_replica *replica)
 	protocol_replica_fields(wire, &replica->report);
 }
 
+static void labels_fields(struct wire *wire, struct replica_labels *labels)
+{
+	wire_u32(wire, &labels->replica, INT32_MAX);
+	wire_u32(wire, &labels->names.count, LABEL_NAMES_MAX);
+	for (size_t i = 0; i < MIN(labels->names.count, LABEL_NAMES_MAX); i++)
+		wire_string(wire, labels->names.keys[i], sizeof(labels->names.keys[i]));
+}
+
 static void allocator_fields(struct wire *wire, struct allocator *allocator)
 {
 	wire_u32(wire, &allocator->file, INT32_MAX);
@@ -95,6 +103,8 @@ static void message_fields(struct wire *wire, uint32_t type, void *body)
 		return path_fields(wire, body);
 	case CHANNEL_CHANGE:
 		return change_fields(wire, body);
+	case CHANNEL_LABELS:
+		return labels_fields(wire, body);
 	case CHANNEL_SYNC:
 	case CHANNEL_SYNCED:
 		return wire_u64(wire, body);

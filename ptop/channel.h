@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/record.h"
+#include "common/allowlist.h"
 #include "common/protocol.h"
 
 enum channel_type {
@@ -13,6 +14,7 @@ enum channel_type {
 	CHANNEL_FILE,	      /* with a mapped ELF file; files are numbered from 0 as they are sent */
 	CHANNEL_MISSING_FILE, /* one that could not be opened; it takes a number too */
 	CHANNEL_CHANGE,
+	CHANNEL_LABELS,	   /* comes before its replica's first change, if there are any */
 	CHANNEL_SYNCED,	   /* every change up to this time has been sent */
 	CHANNEL_SIDE_FILE, /* with the file */
 	CHANNEL_NO_SIDE_FILE,
@@ -81,6 +83,11 @@ struct numbered_replica {
 	struct replica_report report;
 };
 
+struct replica_labels {
+	uint32_t replica;
+	struct label_names names;
+};
+
 /* The axes of which a runtime may keep its own records. */
 #define RUNTIME_AXES (AXIS_BIT(AXIS_ALLOC) | AXIS_BIT(AXIS_INUSE) | AXIS_BIT(AXIS_LOCK))
 
@@ -128,6 +135,7 @@ union channel_message {
 	struct recipe_order recipe;
 	struct axis_report axis;
 	struct numbered_replica replica;
+	struct replica_labels labels;
 	struct window_totals finish;
 	struct error failure;
 };

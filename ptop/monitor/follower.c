@@ -278,6 +278,10 @@ int follower_enlist(struct follower *follower, const struct target *target, uint
 
 	if (replica == follower->families.count && vec_push(&follower->families, (struct family){}) < 0)
 		return out_of_memory(follower);
+	if (target->labels.count &&
+	    child_send(follower->files.worker, CHANNEL_LABELS,
+		       &(struct replica_labels){ replica, target->labels }, -1, follower->error) < 0)
+		return -EIO;
 	vec_for_each(process, &target->processes)
 		if (enlist(follower, process, &lineage) < 0)
 			return -EIO;

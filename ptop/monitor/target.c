@@ -51,6 +51,8 @@ static void describe(struct target *target, const char *workload, const char *by
 	 */
 	bool listed_by_program = !match || (equals(match->by, "exe") && !match->entry->cmdline);
 
+	if (match)
+		target->labels = match->entry->labels;
 	target->exec_policy = listed_by_program ? EXEC_STAYS_IN_SAME_PROGRAM : EXEC_LEAVES;
 	snprintf(report->workload, sizeof(report->workload), "%s", workload);
 	snprintf(report->executable, sizeof(report->executable), "%s", basename(target->first.executable));

@@ -10,6 +10,7 @@ struct target {
 	struct candidate first;			  /* the ancestor of all the rest */
 	vec_of(struct process_summary) processes; /* it, and its descendants that match too */
 	enum exec_policy exec_policy;
+	struct label_names labels; /* those of its entry */
 	struct target_report report;
 };
 

@@ -32,6 +32,16 @@ static inline bool arch_pthread_offset(const uint32_t code[ARCH_PTHREAD_SELF_WOR
 	return true;
 }
 
+/* Whether Go stores its first argument at an offset from a register here: mov %rax, offset(%reg) */
+static inline bool arch_go_stores_argument(const uint8_t *code, size_t size, size_t at, uint32_t *ret_offset)
+{
+	if (at + 3 + sizeof(*ret_offset) > size || (code[at] & ~1) != 0x48 || code[at + 1] != 0x89 ||
+	    (code[at + 2] & 0xf8) != 0x80 || code[at + 2] == 0x84)
+		return false;
+	memcpy(ret_offset, code + at + 3, sizeof(*ret_offset));
+	return true;
+}
+
 #elif defined(__aarch64__)
 
 #define ARCH_TLS_MODULE_RELOCATION R_AARCH64_TLS_DTPMOD
@@ -58,6 +68,17 @@ static inline bool arch_pthread_offset(const uint32_t code[ARCH_PTHREAD_SELF_WOR
 		}
 	}
 	return false;
+}
+
+/* str x0, [xN, #offset] */
+static inline bool arch_go_stores_argument(const uint8_t *code, size_t size, size_t at, uint32_t *ret_offset)
+{
+	uint32_t word = 0;
+
+	if (at % sizeof(word) == 0 && at + sizeof(word) <= size)
+		memcpy(&word, code + at, sizeof(word));
+	*ret_offset = (word >> 10 & 0xfff) * sizeof(uint64_t);
+	return (word & 0xffc0001f) == 0xf9000000;
 }
 
 #endif

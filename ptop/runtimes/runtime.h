@@ -96,7 +96,7 @@ enum native_role {
 /* Hooks that a runtime has no use for are NULL. Those that return int may fail with -ENOMEM. */
 struct runtime {
 	const char *name;    /* as users know it, for notes: "Python" */
-	const char *mapping; /* the mapping of its frames in a profile: "[python]" */
+	const char *mapping; /* the mapping of its frames in a profile, "[python]", or NULL if it adds none */
 	bool needs_memory;   /* otherwise `read` fails, and no recipe is taken */
 	/*
 	 * A fork shares its parent's state, and is not attached afresh. Once it has gone, `read` gives the

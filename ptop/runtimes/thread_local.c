@@ -39,6 +39,21 @@ static int hop_through_vector(struct runtime_process *process, uint64_t module, 
 	return hop_from_thread(recipe, offset);
 }
 
+/* A library that was loaded late may have its block on the heap. Its descriptor then points to these two. */
+static int hop_by_descriptor(struct runtime_process *process, uint64_t argument, int64_t distance,
+			     struct recipe *recipe)
+{
+	struct {
+		uint64_t module, offset;
+	} place;
+
+	/* Before glibc 2.34, it points to its relocation until it is first used. */
+	if (runtime_read(process, argument, &place, sizeof(place)) < 0 ||
+	    place.offset > STATIC_BLOCKS_BYTES_MAX)
+		return -EAGAIN;
+	return hop_through_vector(process, place.module, place.offset + distance, recipe);
+}
+
 int thread_local_variable(struct runtime_process *process, const struct runtime_file *file, uint64_t offset,
 			  struct recipe *recipe)
 {
@@ -63,6 +78,8 @@ int thread_local_variable(struct runtime_process *process, const struct runtime_
 			return -EAGAIN;
 		if (types[i] == ARCH_TLS_MODULE_RELOCATION)
 			return hop_through_vector(process, value, offset, recipe);
+		if (types[i] == ARCH_TLS_DESCRIPTOR_RELOCATION && (int64_t)value > STATIC_BLOCKS_BYTES_MAX)
+			return hop_by_descriptor(process, value, offset - relocation.target, recipe);
 		return hop_from_thread(recipe, value - relocation.target + offset);
 	}
 	return -ENOTSUP;

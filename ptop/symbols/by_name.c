@@ -135,6 +135,13 @@ bool module_read_export(struct module *module, const char *name, uint64_t offset
 	return symbol.is_defined && module_read(module, symbol.address + offset, out, size);
 }
 
+bool module_read_section(const struct module *module, const char *name, void *out, size_t size)
+{
+	const Elf64_Shdr *section = elf_file_section(module->file, name);
+
+	return section && elf_file_read(module->file, section->sh_offset, out, size);
+}
+
 static bool find_own_relocation(const struct elf_file *file, const Elf64_Shdr *section, uint32_t type,
 				struct module_relocation *ret)
 {

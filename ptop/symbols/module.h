@@ -70,6 +70,9 @@ bool module_exports(struct module *module, const char *name);
 /* Copies what the file has at that offset from an exported symbol. Returns false if it has nothing there. */
 bool module_read_export(struct module *module, const char *name, uint64_t offset, void *out, size_t size);
 
+/* Copies the start of a section, and what follows a short one. Returns false without such a section. */
+bool module_read_section(const struct module *module, const char *name, void *out, size_t size);
+
 struct module_relocation {
 	uint64_t address, target; /* the target is the symbol's value and the addend */
 };

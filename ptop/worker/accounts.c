@@ -30,6 +30,16 @@ struct account *accounts_find(const struct accounts *accounts, uint32_t replica)
 	return replica < accounts->by_replica.count ? accounts->by_replica.items[replica] : NULL;
 }
 
+int accounts_name_labels(struct accounts *accounts, const struct replica_labels *labels)
+{
+	int result = accounts_meet(accounts, labels->replica);
+	struct account *account = accounts_find(accounts, labels->replica);
+
+	if (account)
+		account->ledger.stacks.labelling.names = labels->names;
+	return result;
+}
+
 struct account *accounts_of_space(const struct accounts *accounts, const struct space *space)
 {
 	if (!accounts->settings.has_replicas)

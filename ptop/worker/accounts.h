@@ -25,6 +25,8 @@ struct accounts {
 /* Opens an account for a replica that is new. Numbers only rise, so an earlier one is never opened again. */
 int accounts_meet(struct accounts *accounts, uint32_t replica);
 
+int accounts_name_labels(struct accounts *accounts, const struct replica_labels *labels);
+
 /* NULL for one that has been closed. */
 struct account *accounts_find(const struct accounts *accounts, uint32_t replica);
 

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "ptop/worker/guest_stack.h"
 #include "ptop/worker/locks.h"
 #include "ptop/worker/naming.h"
 
@@ -138,7 +137,7 @@ static int add_labels(struct profile *profile, const struct stacks *stacks, cons
 		if (add_label(profile, labels, &count, key + at, value, strlen(value), 0) < 0)
 			return -ENOMEM;
 	}
-	return add_label(profile, labels, &count, "thread_name", cell->thread_name, strnlen(cell->thread_name, THREAD_NAME_SIZE), 0) ?:
+	return add_label(profile, labels, &count, LABEL_THREAD_NAME, cell->thread_name, strnlen(cell->thread_name, THREAD_NAME_SIZE), 0) ?:
 		add_label(profile, labels, &count, LABEL_ERRNO, error, strlen(error), 0) ?:
 		add_label(profile, labels, &count, LABEL_BATCH, "", 0, cell->batch) ?: profile_add_labels(profile, labels, count);
 }
@@ -148,7 +147,8 @@ static int classify_wait(struct builder *builder, const struct cell *cell)
 {
 	const uint32_t *stack = builder->stack.items;
 	size_t kernel_depth = builder->kernel_depth;
-	int id = intern_add(&builder->classified, &cell->stacks, sizeof(cell->stacks));
+	struct stack_pair unlabelled = { cell->stacks.kernel, cell->stacks.user };
+	int id = intern_add(&builder->classified, &unlabelled, sizeof(unlabelled));
 
 	if (id < 0 || ((size_t)id == builder->wait_kinds.count &&
 		       vec_push(&builder->wait_kinds,

@@ -11,8 +11,7 @@ struct job {
 	struct sites *sites;
 	struct unwound *stack;
 	struct interpreted_stack *interpreted; /* NULL while frames go straight on the stack */
-	struct buffer *labels;
-	size_t label_count;
+	struct label_list *labels;
 	bool overflowed;
 };
 
@@ -46,12 +45,16 @@ static int add_frame(struct runtime_sample *sample, const struct runtime_frame *
 
 static int add_label(struct runtime_sample *sample, const char *key, const char *value)
 {
-	struct job *job = job_of(sample);
+	static const struct error note = {
+		"there were too many distinct labels, so the window's later samples lack some: the ids first"
+	};
+	struct label_list *labels = job_of(sample)->labels;
+	bool had_dropped = labels->labelling->has_dropped;
+	int result = label_list_add(labels, key, value);
 
-	if (job->label_count++ >= SAMPLE_LABELS_MAX)
-		return 0;
-	return buffer_append(job->labels, key, strlen(key) + 1)
-		       ?: buffer_append(job->labels, value, strlen(value) + 1);
+	if (labels->labelling->has_dropped != had_dropped)
+		sample->process->note(sample->process, &note);
+	return result;
 }
 
 static bool can_return_to(struct runtime_sample *sample, uint64_t pc)
@@ -169,7 +172,7 @@ static struct snapshot snapshot_for(const struct snapshot *snapshot, const struc
 }
 
 int guest_stack_unwind(struct guest *guest, const struct snapshot *snapshot, const struct unwind_code *code,
-		       struct sites *sites, struct unwound *ret, struct buffer *labels)
+		       struct sites *sites, struct unwound *ret, struct label_list *labels)
 {
 	struct job job = { { &guest->process, snapshot, add_frame, add_label, can_return_to, is_anonymous },
 			   guest,

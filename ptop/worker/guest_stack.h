@@ -3,10 +3,9 @@
 
 #include "ptop/unwind/unwind.h"
 #include "ptop/worker/guests.h"
+#include "ptop/worker/labelling.h"
 #include "ptop/worker/sites.h"
 
-#define SAMPLE_LABELS_MAX 16
-
-/* Appends to `labels` a key and a value for each one, each with its NUL. Fails only with -ENOMEM. */
+/* Fails only with -ENOMEM. */
 int guest_stack_unwind(struct guest *guest, const struct snapshot *snapshot, const struct unwind_code *code,
-		       struct sites *sites, struct unwound *ret, struct buffer *labels);
+		       struct sites *sites, struct unwound *ret, struct label_list *labels);

@@ -45,8 +45,12 @@ static void note_loss(struct guests *guests, const struct runtime *runtime, cons
 {
 	struct error note;
 
-	error_format(&note, "%s functions are not named, and stacks have native frames only: %s",
-		     runtime->name, reason);
+	if (runtime->mapping)
+		error_format(&note, "%s functions are not named, and stacks have native frames only: %s",
+			     runtime->name, reason);
+	else
+		error_format(&note, "samples carry no trace ids or other labels from %s: %s", runtime->name,
+			     reason);
 	keep_note(guests, &note);
 }
 

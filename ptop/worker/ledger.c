@@ -44,6 +44,7 @@ static int add_to_cell(struct ledger *ledger, const struct cell *cell, uint64_t 
 	if (id < 0 ||
 	    ((size_t)id == ledger->totals.count && vec_push(&ledger->totals, (struct cell_totals){}) < 0))
 		return -ENOMEM;
+	ledger->stacks.labelling.labelled_cells += cell->stacks.labels && !ledger->totals.items[id].samples;
 	for (size_t i = 0; i < AXIS_VALUES_MAX; i++)
 		ledger->totals.items[id].values[i] += samples * each[i];
 	ledger->totals.items[id].samples += samples;
@@ -255,6 +256,8 @@ int ledger_turn(struct ledger *ledger, const struct intern *earlier_stacks)
 	vec_free(&ledger->totals);
 	memset(ledger->draws, 0, sizeof(ledger->draws));
 	ledger->runtime_only_axes = 0;
+	ledger->stacks.labelling.labelled_cells = 0;
+	ledger->stacks.labelling.has_dropped = false;
 	return keep_holders(ledger, earlier_stacks);
 }
 

@@ -78,7 +78,7 @@ static int append_marker(struct stacks *stacks, struct unwound *stack, uint32_t 
 }
 
 static int add_user_stack(struct stacks *stacks, const struct snapshot *snapshot, const struct space *space,
-			  struct buffer *labels)
+			  struct label_list *labels)
 {
 	struct lookup lookup = { stacks->sites, space };
 	struct unwind_code code = { find_site, &lookup };
@@ -103,13 +103,13 @@ int stacks_add(struct stacks *stacks, const struct snapshot *snapshot, const str
 	       struct stack_pair *ret)
 {
 	const struct binaries *binaries = stacks->sites->binaries;
-	auto_buffer struct buffer labels = {};
+	auto_buffer struct label_list labels = { .labelling = &stacks->labelling };
 	int kernel = add_kernel_stack(stacks, snapshot);
 	int user = snapshot->has_user_state || kernel == EMPTY_STACK
 			   ? add_user_stack(stacks, snapshot, space, &labels)
 			   : EMPTY_STACK;
-	int labels_id = labels.count && stacks->all.keys.count <= STACK_TABLE_BYTES_MAX
-				? intern_add(&stacks->all, labels.items, labels.count)
+	int labels_id = labels.bytes.count && stacks->all.keys.count <= STACK_TABLE_BYTES_MAX
+				? intern_add(&stacks->all, labels.bytes.items, labels.bytes.count)
 				: EMPTY_STACK;
 
 	if (kernel < 0 || user < 0 || labels_id < 0)

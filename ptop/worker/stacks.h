@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ptop/unwind/snapshot.h"
+#include "ptop/worker/labelling.h"
 #include "ptop/worker/sites.h"
 #include "ptop/worker/spaces.h"
 
@@ -11,6 +12,7 @@
 struct stacks {
 	struct sites *sites;
 	struct intern all;
+	struct labelling labelling;
 };
 
 struct stack_pair {

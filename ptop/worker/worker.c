@@ -10,11 +10,11 @@
 #include "ptop/worker/survey.h"
 
 #define HEAP_AXES (AXIS_BIT(AXIS_ALLOC) | AXIS_BIT(AXIS_INUSE))
-#define NEWS                                                                                              \
-	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) |             \
-	 WIRE_BIT(CHANNEL_SURVEY) | WIRE_BIT(CHANNEL_AXIS) | WIRE_BIT(CHANNEL_MEMORY) |                   \
-	 WIRE_BIT(CHANNEL_NO_MEMORY) | WIRE_BIT(CHANNEL_WINDOW_OPENS) | WIRE_BIT(CHANNEL_WINDOW_CLOSES) | \
-	 WIRE_BIT(CHANNEL_REPLICA) | WIRE_BIT(CHANNEL_FINISH))
+#define NEWS                                                                                       \
+	(WIRE_BIT(CHANNEL_FILE) | WIRE_BIT(CHANNEL_MISSING_FILE) | WIRE_BIT(CHANNEL_CHANGE) |      \
+	 WIRE_BIT(CHANNEL_LABELS) | WIRE_BIT(CHANNEL_SURVEY) | WIRE_BIT(CHANNEL_AXIS) |            \
+	 WIRE_BIT(CHANNEL_MEMORY) | WIRE_BIT(CHANNEL_NO_MEMORY) | WIRE_BIT(CHANNEL_WINDOW_OPENS) | \
+	 WIRE_BIT(CHANNEL_WINDOW_CLOSES) | WIRE_BIT(CHANNEL_REPLICA) | WIRE_BIT(CHANNEL_FINISH))
 
 struct worker {
 	int socket, ring_fd;
@@ -94,6 +94,8 @@ static int receive(struct worker *worker, uint32_t replies, int *ret_fd)
 	case CHANNEL_CHANGE:
 		worker->newest_change_ns = message.change.time_ns;
 		return accounts_meet(&worker->accounts, message.change.replica) ?: spaces_queue(&worker->spaces, &message.change) ?: survey(worker, &message.change) ?: type;
+	case CHANNEL_LABELS:
+		return accounts_name_labels(&worker->accounts, &message.labels) ?: type;
 	case CHANNEL_SURVEY:
 		worker->owes_survey = true;
 		break;
