@@ -162,6 +162,17 @@ static __always_inline __u32 measure_chains(struct task_struct *other, struct ch
 	return size;
 }
 
+/* A read that runs on into an absent page fails as a whole. Without a branch, as above. */
+static __always_inline __u64 size_to_read(__u64 size, __u64 string_size, __u64 is_string)
+{
+	__u64 is_shorter = (__s64)((string_size - size) & is_string << 63) >> 63;
+
+	barrier_var(is_shorter);
+	size += (string_size - size) & is_shorter;
+	barrier_var(size);
+	return size & (LINK_BYTES_MAX - 1);
+}
+
 static __always_inline int read_link(struct task_struct *other, struct chain_walk *walk)
 {
 	__u64 slot = walk->cursors[RECIPE_FRAMES].count ? RECIPE_FRAMES : RECIPE_LABELS;
@@ -180,9 +191,11 @@ static __always_inline int read_link(struct task_struct *other, struct chain_wal
 	for (int i = 0; i < RECIPE_BLOCKS_MAX && cursor->recipe.blocks[i].size; i++) {
 		const struct recipe_block *block = &cursor->recipe.blocks[i];
 		__u64 size = block->size & (LINK_BYTES_MAX - 8);
-		__u64 pointer = *(__u64 *)(walk->bytes + (block->pointer_at & (LINK_BYTES_MAX - 8)));
+		const __u64 *words = (__u64 *)(walk->bytes + (block->pointer_at & (LINK_BYTES_MAX - 8)));
+		__u64 pointer = words[0], string_size = words[1] + (pointer & RECIPE_TAG_BITS);
 
-		read_user(other, walk->bytes + at, size,
+		read_user(other, walk->bytes + at,
+			  size_to_read(size, string_size, cursor->recipe.string_blocks >> i),
 			  member_address(pointer & ~RECIPE_TAG_BITS, block->offset));
 		at = (at + size) & (LINK_BYTES_MAX - 8);
 	}

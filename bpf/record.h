@@ -160,7 +160,8 @@ struct recipe {
 	__u16 next_at, stride, array_at;
 	__u16 link_size;
 	__u8 counts_records;
-	__u8 padding[7];
+	__u8 string_blocks; /* a bit for each that stops early, at the length which follows its pointer */
+	__u8 padding[6];
 	struct recipe_block blocks[RECIPE_BLOCKS_MAX];
 };
 

@@ -11,19 +11,32 @@ void recipe_hop(struct recipe *recipe, int32_t offset)
 	recipe->hops[recipe->hop_count++] = offset;
 }
 
-int recipe_copy(struct recipe *recipe, int pointer_at, int from, int to)
+static size_t block_count(const struct recipe *recipe)
 {
-	const int word = sizeof(uint64_t), start = from & -word,
-		  at = recipe->link_size ?: sizeof(struct link);
 	size_t count = 0;
 
 	while (count < RECIPE_BLOCKS_MAX && recipe->blocks[count].size)
 		count++;
+	return count;
+}
+
+int recipe_copy(struct recipe *recipe, int pointer_at, int from, int to)
+{
+	const int word = sizeof(uint64_t), start = from & -word,
+		  at = recipe->link_size ?: sizeof(struct link);
+	size_t count = block_count(recipe);
+
 	assert(count < RECIPE_BLOCKS_MAX);
 	recipe->blocks[count] = (struct recipe_block){ pointer_at, roundup(to - start, word), start };
 	recipe->link_size = at + recipe->blocks[count].size;
 	assert(recipe->link_size <= LINK_BYTES_MAX);
 	return at - start;
+}
+
+int recipe_copy_string(struct recipe *recipe, int pointer_at, int length_max)
+{
+	recipe->string_blocks |= 1U << block_count(recipe);
+	return recipe_copy(recipe, pointer_at, 0, length_max + RECIPE_TAG_BITS);
 }
 
 static int compare_members(const void *a, const void *b)

@@ -15,6 +15,10 @@ void recipe_hop(struct recipe *recipe, int32_t offset);
  */
 int recipe_copy(struct recipe *recipe, int pointer_at, int from, int to);
 
+/* The same for the start of a string whose length follows its pointer. It starts at the pointer's tag bits.
+ */
+int recipe_copy_string(struct recipe *recipe, int pointer_at, int length_max);
+
 struct recipe_member {
 	int offset; /* negative for one that this version lacks */
 	int *ret_at;

@@ -69,6 +69,7 @@ START_TEST(names_are_the_same_in_every_tier_and_run)
 	} cases[] = {
 		{ "JS:*get total file:///my srv/cart.js:12:7", "get total", "/my srv/cart.js", 12 },
 		{ "LazyCompile:~ node:fs:3", "(anonymous)", "node:fs", 3 },
+		{ "JS:o+open a.js:1:1", "open", "a.js", 1 },
 		{ "JS:total-3-turbofan", "total", "" },
 		{ "instance class [System.Runtime]System.String[] [Shop] A.Cart::Total(int32)[Tier1OSR]",
 		  "A.Cart::Total", "" },

@@ -1,6 +1,7 @@
 #include "ptop/runtimes/jit/code_name.h"
 
 #define DIGITS "0123456789"
+#define V8_TIER_MARKS "~^+*'"
 
 static char *after_prefix(char *text, const char *const *prefixes)
 {
@@ -38,7 +39,9 @@ static bool parse_v8(char *text, struct code_name *name)
 
 	if (!function)
 		return false;
-	function += strspn(function, "~^+*'");
+	/* Code that was entered in the middle of a loop has an o before its mark. */
+	function += function[0] == 'o' && strspn(function + 1, V8_TIER_MARKS);
+	function += strspn(function, V8_TIER_MARKS);
 	if (cut_suffix(function, "-liftoff") || cut_suffix(function, "-turbofan"))
 		cut_number(function, '-');
 

@@ -6,18 +6,23 @@
 #define RETRY_DIVISOR 8
 #define RETRY_MAX_NS NS_PER_SEC
 
+#define ERLANG_PROGRAM "beam.smp"
+#define ERLANG_ROOT "erts_beamasm:normal_exit/0"
+#define WORD sizeof(uint64_t)
+
 struct jit {
 	struct code_file file;
 	uint64_t attached_ns, retry_ns;
 	int problem;   /* why there is no file */
 	bool is_spent; /* there was one, and it is of no more use */
+	bool is_erlang;
 };
 
 static const struct {
 	const char *file, *name, *setting;
 } known_runtimes[] = {
 	{ "libcoreclr.so", ".NET", "DOTNET_PerfMapEnabled=1 in its environment" },
-	{ "beam.smp", "Erlang", "ERL_FLAGS='+JPperf true' in its environment" },
+	{ ERLANG_PROGRAM, "Erlang", "ERL_FLAGS='+JPperf true' in its environment" },
 	{ "deno", "Deno", "--v8-flags=--perf-basic-prof,--interpreted-frames-native-stack" },
 	{ "libjulia-internal.so*", "Julia", "ENABLE_JITPROFILING=1 in its environment" },
 	{ "wasmtime", "WebAssembly", "--profile=perfmap" },
@@ -101,6 +106,31 @@ static void prepare(struct jit *jit, struct runtime_process *process, uint64_t s
 	explain(process, jit->problem);
 }
 
+/*
+ * Until a function has made its frame, the frame pointer would lead past its caller. That lasts for two
+ * instructions, but Erlang runs them for each turn of a loop. Its stack holds no stale return address, so
+ * there the stack alone can tell.
+ */
+static bool leave_unframed(const struct jit *jit, const struct code *code, const struct snapshot *snapshot,
+			   struct registers *registers)
+{
+	uint64_t *values = registers->values, at = values[ARCH_SP], word;
+
+	if (ARCH_RETURN_ADDRESS != ARCH_PC || !snapshot_read(snapshot, at, &word))
+		return false;
+
+	bool has_pushed = word == values[ARCH_FP];
+
+	at += has_pushed ? WORD : 0;
+	if ((!jit->is_erlang && values[ARCH_PC] != code->start + has_pushed) ||
+	    !snapshot_read(snapshot, at, &word) ||
+	    !code_map_find(&jit->file.map, word - 1, snapshot->header.time_ns))
+		return false;
+	values[ARCH_PC] = word;
+	values[ARCH_SP] = at + WORD;
+	return true;
+}
+
 static int step(void *state, struct runtime_sample *sample, struct runtime_place *place)
 {
 	uint64_t address = place->registers.values[ARCH_PC] - place->is_call;
@@ -121,18 +151,26 @@ static int step(void *state, struct runtime_sample *sample, struct runtime_place
 				       intern_key(&map->strings, code->file),
 				       code_map_line(map, code, address), code->start_line };
 
-	return sample->add_frame(sample, &frame) ?: RUNTIME_NAMED;
+	if (sample->add_frame(sample, &frame) < 0)
+		return -ENOMEM;
+	if (jit->is_erlang && equals(frame.function, ERLANG_ROOT))
+		return RUNTIME_AT_ROOT;
+	return !place->is_call && leave_unframed(jit, code, sample->snapshot, &place->registers)
+		       ? RUNTIME_STEPPED
+		       : RUNTIME_NAMED;
 }
 
 static int attach(struct runtime_process *process, const struct runtime_file *file, void **ret_state,
 		  struct error *error)
 {
 	struct jit *jit = malloc(sizeof(*jit));
+	struct runtime_file erlang;
 
 	(void)file, (void)error;
 	if (!jit)
 		return -ENOMEM;
-	*jit = (struct jit){ .attached_ns = clock_ns(CLOCK_MONOTONIC) };
+	*jit = (struct jit){ .attached_ns = clock_ns(CLOCK_MONOTONIC),
+			     .is_erlang = process->find_file(process, ERLANG_PROGRAM, &erlang) };
 	open_file(jit, process);
 	*ret_state = jit;
 	return 0;

@@ -17,16 +17,16 @@
 
 #define WORD ((int)sizeof(uint64_t))
 #define STRING_SIZE (2 * WORD) /* a pointer and a length */
-/* A read that runs into an absent page fails whole, so what an id needs is read apart from the rest. */
-#define VALUE_HEAD_BYTES 40
 #define VALUE_MAX 128
 
 /* Where the goroutine's pointer leads: to the holder of an array, whose items have a key and a value. */
-static const struct layout {
+struct layout {
 	int holder_hops, array_at, count_at, stride, key_at, value_at, count_max;
-} in_slice = { 0, 0, WORD, 2 * STRING_SIZE, 0, STRING_SIZE, 32 },
-  /* A map's first bucket has 8 bytes of hashes, 8 keys and 8 values. They fill it in order. */
-	in_map = { 1, 2 * WORD, 0, STRING_SIZE, WORD, WORD + 8 * STRING_SIZE, 8 };
+};
+
+static const struct layout in_slice = { 0, 0, WORD, 2 * STRING_SIZE, 0, STRING_SIZE, 32 };
+/* A map's first bucket has 8 bytes of hashes, 8 keys and 8 values. They fill it in order. */
+static const struct layout in_map = { 1, 2 * WORD, 0, STRING_SIZE, WORD, WORD + 8 * STRING_SIZE, 8 };
 
 /* Places in a link. */
 struct go_labels {
@@ -94,9 +94,8 @@ static struct recipe make_recipe(const struct layout *layout, uint32_t labels_at
 		      layout->key_at;
 	places->value = recipe_copy(&recipe, LINK_RECORD, layout->value_at, layout->value_at + STRING_SIZE) +
 			layout->value_at;
-	places->key_bytes = recipe_copy(&recipe, places->key, 0, LABEL_KEY_MAX + RECIPE_TAG_BITS);
-	places->value_bytes = recipe_copy(&recipe, places->value, 0, VALUE_HEAD_BYTES);
-	recipe_copy(&recipe, places->value, VALUE_HEAD_BYTES, VALUE_MAX + RECIPE_TAG_BITS);
+	places->key_bytes = recipe_copy_string(&recipe, places->key, LABEL_KEY_MAX);
+	places->value_bytes = recipe_copy_string(&recipe, places->value, VALUE_MAX);
 	return recipe;
 }
 
