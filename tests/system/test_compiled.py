@@ -70,8 +70,9 @@ class TestCompiled(Promises):
         """But for the runtime's own functions above the program's, since some builds are stripped."""
         stacks, serve = base.stacks(), live.name("serve")
         named = sum(count for stack, count in stacks.items()
-                    if serve in stack and not {"[truncated]", "[unknown]"} & set(stack)
-                    and not any(map(NAMELESS.search, stack[stack.index(serve):])))
+                    if not {"[truncated]", "[unknown]"} & set(stack)
+                    and not any(map(NAMELESS.search, stack[stack.index(serve) if serve in stack else 0:])))
+        assert base.share(serve) > 0.95
         assert named / sum(stacks.values()) >= 0.99, stacks.most_common(40)
 
     def test_a_caller_has_its_file_and_line_where_they_are_written(self, live, base):

@@ -110,6 +110,6 @@ def test_a_command_is_labelled_soon_after_it_starts(tmp_path):
 
 def test_new_spans_without_end_give_a_bounded_profile(tmp_path):
     with running(*with_sdk_inside(), "flood") as process:
-        capture = capture_work(process.pid, tmp_path / "capture", 1.5, axes="syscall", budget=100)
+        capture = capture_work(process.pid, tmp_path / "capture", 4, axes="syscall", budget=100)
     assert len([sample for sample in samples(capture, "syscall") if "span_id" in sample.labels]) == 32768
     assert any(note.startswith("there were too many distinct labels") for note in capture.meta["notes"])

@@ -55,7 +55,7 @@ static const char *const builtin_patterns[] = {
 		"^(?:sqlite3|SSL_|EVP_|curl_|ZSTD_|LZ4_|pcre2_|PQ[a-z]|(?:de|in)flate(?:$|[A-Z])|(?:un)?compress2?$)",
 	/* package.Function, or function (file.py) */
 	[PATTERN_QUALIFIED_NAME] = "^(?:[^ (]+ )?[\\w/$-]+\\.[\\w(]|\\.(?:py|rb|js|ts|php)\\b",
-	[PATTERN_INTERPRETER] = "^(?:python|ruby|node(?:js)?|php(?:-cgi|-fpm)?)[.0-9]*[td]?$",
+	[PATTERN_INTERPRETER] = "^(?:python|ruby|node(?:js)?|deno|beam\\.smp|php(?:-cgi|-fpm)?)[.0-9]*[td]?$",
 	[PATTERN_INSTALLED_SOURCE] =
 		"^<|^$|^/usr/share/(?:php|ruby|gems)|^phar:|^node:|(?:^|/)(?:vendor|vendor_ruby|site-packages"
 		"|node_modules|\\.yarn|dist-packages|gems|lib(?:64)?/(?:python3[.0-9]*t?|ruby|php))/",

@@ -7,7 +7,6 @@
 #define RETRY_MAX_NS NS_PER_SEC
 
 #define ERLANG_PROGRAM "beam.smp"
-#define ERLANG_ROOT "erts_beamasm:normal_exit/0"
 #define WORD sizeof(uint64_t)
 
 struct jit {
@@ -131,6 +130,12 @@ static bool leave_unframed(const struct jit *jit, const struct code *code, const
 	return true;
 }
 
+/* An Erlang process has a stack of its own, and the scheduler's frame pointer leads into that one. */
+static bool is_erlang_root(const char *function)
+{
+	return equals(function, "erts_beamasm:normal_exit/0") || equals(function, "global::process_main");
+}
+
 static int step(void *state, struct runtime_sample *sample, struct runtime_place *place)
 {
 	uint64_t address = place->registers.values[ARCH_PC] - place->is_call;
@@ -153,7 +158,7 @@ static int step(void *state, struct runtime_sample *sample, struct runtime_place
 
 	if (sample->add_frame(sample, &frame) < 0)
 		return -ENOMEM;
-	if (jit->is_erlang && equals(frame.function, ERLANG_ROOT))
+	if (jit->is_erlang && is_erlang_root(frame.function))
 		return RUNTIME_AT_ROOT;
 	return !place->is_call && leave_unframed(jit, code, sample->snapshot, &place->registers)
 		       ? RUNTIME_STEPPED

@@ -51,7 +51,8 @@ static int read_lines(struct jitdump *dump, struct reader *in, struct code_map *
 	bool is_own = true;
 
 	for (uint64_t count = reader_u64(in); count; count--) {
-		uint64_t offset = reader_u64(in) - code.start;
+		uint64_t address = reader_u64(in);
+		uint64_t offset = MAX(address, code.start) - code.start; /* Erlang's first lies before it */
 		uint32_t line = reader_u32(in);
 		const char *file = reader_take(in, sizeof(uint32_t)) ? read_string(in) : NULL;
 
