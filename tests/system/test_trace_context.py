@@ -2,12 +2,13 @@
 import gzip
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from continuous import Profile
-from privilege import host_fixture  # noqa: F401
-from rig import build, capture_command, capture_pid, needs_root, running
+from privilege import collector_of, host_fixture  # noqa: F401
+from rig import build, capture_command, capture_pid, capturing, needs_root, running
 from runtimes import capture_running, capture_work
 from support import ON_ARM64
 
@@ -40,10 +41,14 @@ def assert_no_canary(capture):
         assert b"canary" not in (gzip.decompress(content) if path.suffix == ".gz" else content)
 
 
-@pytest.fixture(scope="module", name="labelled", params=["debian", "newest"])
-def labelled_fixture(request):
-    go = "/usr/bin/go" if request.param == "debian" else os.environ.get("GO_NEWEST") or pytest.skip(
+@pytest.fixture(scope="module", name="go", params=["debian", "newest"])
+def go_fixture(request):
+    return "/usr/bin/go" if request.param == "debian" else os.environ.get("GO_NEWEST") or pytest.skip(
         "GO_NEWEST names no recent Go; `make test` fetches one with micromamba")
+
+
+@pytest.fixture(scope="module", name="labelled")
+def labelled_fixture(go):
     return build("labelled", go, "build", "-ldflags=-s -w", "-o", "{out}", "labels/labelled.go",
                  CGO_ENABLED="0")
 
@@ -113,3 +118,16 @@ def test_new_spans_without_end_give_a_bounded_profile(tmp_path):
         capture = capture_work(process.pid, tmp_path / "capture", 4, axes="syscall", budget=100)
     assert len([sample for sample in samples(capture, "syscall") if "span_id" in sample.labels]) == 32768
     assert any(note.startswith("there were too many distinct labels") for note in capture.meta["notes"])
+
+
+def test_a_go_program_without_labels_is_left_alone(go, labelled, tmp_path):
+    """No recipe is taken for a process whose memory was not lent."""
+    def lends_memory(program):
+        with running(program) as process, capturing(process.pid, tmp_path / program.name) as witness:
+            _, worker = collector_of(witness.pid)
+            opened = [os.readlink(path) for path in Path(f"/proc/{worker}/fd").iterdir()]
+            process.kill()
+        return f"/proc/{process.pid}/mem" in opened
+
+    plain = build("plain", go, "build", "-o", "{out}", "labels/plain/plain.go", CGO_ENABLED="0")
+    assert (lends_memory(plain), lends_memory(labelled)) == (False, True)
