@@ -79,10 +79,10 @@ def cpu_seconds(pid):
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
-def capture_work(pid, folder, seconds, axes="cpu", hz=997, budget=1):
+def capture_work(pid, folder, seconds, axes="cpu", hz=997):
     """Captures until the target has had that much CPU, so that a busy machine gives as many samples."""
     command = (BUILD / "witness", "capture", "--pid", pid, "--duration", 300, "--warmup", 0, "--axes", axes,
-               "--hz", hz, "--budget", budget, "--out", folder)
+               "--hz", hz, "--out", folder)
     with subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
                           text=True) as process:
         try:

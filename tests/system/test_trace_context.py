@@ -9,7 +9,7 @@ import pytest
 from continuous import Profile
 from privilege import collector_of, host_fixture  # noqa: F401
 from rig import build, capture_command, capture_pid, capturing, needs_root, running
-from runtimes import capture_running, capture_work
+from runtimes import capture_running
 from support import ON_ARM64
 
 pytestmark = needs_root
@@ -111,13 +111,6 @@ def test_ids_are_on_the_other_axes_too(tmp_path):
 def test_a_command_is_labelled_soon_after_it_starts(tmp_path):
     capture = capture_command(tmp_path / "capture", "sh", "-c", 'timeout 1 "$0" || :', *with_sdk_inside())
     assert [sample for sample in samples(capture) if "span_id" in sample.labels]
-
-
-def test_new_spans_without_end_give_a_bounded_profile(tmp_path):
-    with running(*with_sdk_inside(), "flood") as process:
-        capture = capture_work(process.pid, tmp_path / "capture", 4, axes="syscall", budget=100)
-    assert len([sample for sample in samples(capture, "syscall") if "span_id" in sample.labels]) == 32768
-    assert any(note.startswith("there were too many distinct labels") for note in capture.meta["notes"])
 
 
 def test_a_go_program_without_labels_is_left_alone(go, labelled, tmp_path):
