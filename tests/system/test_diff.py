@@ -290,6 +290,17 @@ def test_a_stripped_library_of_another_build_is_charged_to_its_caller(inputs):
     assert causes(diff) == [("regressed", "app.decode", "libjson.so")]
 
 
+@pytest.mark.parametrize("module, expected", [("python3.11", 0), ("libpython3.12.so", 0), ("libz.so.1", 1)])
+def test_time_that_moves_only_inside_an_interpreter_is_no_finding(inputs, module, expected):
+    def profile(taking):
+        scripts = {f"serve|[python]|/srv/a.py|1;{name}|[python]|/srv/a.py|2": weight
+                   for name, weight in (("parse", 50), ("price", 30), ("render", 20))}
+        leaves = {"": 40, f";add|{module}||0": 30, f";take|{module}||0": taking}
+        return pprof({"idle|[python]|/srv/a.py|3": 300} | {
+            stack + leaf: weight * leaves[leaf] for stack, weight in scripts.items() for leaf in leaves})
+    assert len(inputs.diff(profile(5), profile(30), None)["findings"]) == expected
+
+
 def test_a_second_head_confirms_or_withdraws(inputs):
     diff = inputs.diff(SERVICE, [REGRESSED, scaled(1.1, "", REGRESSED)])
     assert ([each["confirmed"] for each in diff["findings"]], diff["withdrawn"]) == ([True], [])

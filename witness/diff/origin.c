@@ -55,7 +55,8 @@ static const char *const builtin_patterns[] = {
 		"^(?:sqlite3|SSL_|EVP_|curl_|ZSTD_|LZ4_|pcre2_|PQ[a-z]|(?:de|in)flate(?:$|[A-Z])|(?:un)?compress2?$)",
 	/* package.Function, or function (file.py) */
 	[PATTERN_QUALIFIED_NAME] = "^(?:[^ (]+ )?[\\w/$-]+\\.[\\w(]|\\.(?:py|rb|js|ts|php)\\b",
-	[PATTERN_INTERPRETER] = "^(?:python|ruby|node(?:js)?|deno|beam\\.smp|php(?:-cgi|-fpm)?)[.0-9]*[td]?$",
+	[PATTERN_INTERPRETER] = "^(?:python|ruby|node(?:js)?|deno|beam\\.smp|php(?:-cgi|-fpm)?)[.0-9]*[td]?$"
+				"|^lib(?:python|ruby|node|php)[-.0-9]*[td]?\\.so",
 	[PATTERN_INSTALLED_SOURCE] =
 		"^<|^$|^/usr/share/(?:php|ruby|gems)|^phar:|^node:|(?:^|/)(?:vendor|vendor_ruby|site-packages"
 		"|node_modules|\\.yarn|dist-packages|gems|lib(?:64)?/(?:python3[.0-9]*t?|ruby|php))/",
@@ -184,12 +185,17 @@ bool origin_is_interpreted(const char *module)
 	       equals(module, "[javascript]");
 }
 
+bool origin_is_interpreter(struct origin_rules *rules, const char *module)
+{
+	return match(rules, PATTERN_INTERPRETER, module) >= 0;
+}
+
 static enum origin recognise(struct origin_rules *rules, const struct frame_facts *facts)
 {
 	/* A script's functions may have any name, so only their files tell. A built-in one has none. */
 	if (origin_is_interpreted(facts->module))
 		return match(rules, PATTERN_INSTALLED_SOURCE, facts->file) >= 0 ? ORIGIN_LIBRARY : ORIGIN_OWN;
-	if (match(rules, PATTERN_INTERPRETER, facts->module) >= 0)
+	if (origin_is_interpreter(rules, facts->module))
 		return ORIGIN_LIBRARY;
 
 	bool shared_object = strstr(facts->module, ".so") ||

@@ -42,4 +42,7 @@ int origin_of(struct origin_rules *rules, const struct frame_facts *facts, struc
 /* Whether the module stands for the source code that an interpreter runs. */
 bool origin_is_interpreted(const char *module);
 
+/* Whether it is the interpreter itself. */
+bool origin_is_interpreter(struct origin_rules *rules, const char *module);
+
 enum realm origin_realm(const char *normalized_name);

@@ -36,6 +36,7 @@ static int count_for(struct suspects *suspects, struct suspect_key key, const st
 int suspects_add(struct suspects *suspects, const struct stack *stack, double sign)
 {
 	uint32_t owner = NO_FRAME;
+	bool below_script = false;
 	int result = 0;
 
 	suspects->stamp++;
@@ -43,8 +44,12 @@ int suspects_add(struct suspects *suspects, const struct stack *stack, double si
 		uint32_t id = stack->frames[i];
 		const struct frame *frame = &suspects->table->frames.items[id];
 
+		/* Where an interpreter spends a function's time follows the layout of each process's heap. */
+		bool is_machinery = below_script && frame->in_interpreter;
+
+		below_script |= frame->in_script;
 		if (MAX(frame->share[BASE], frame->share[HEAD]) >= suspects->share_min && id != owner &&
-		    !frame->gap) {
+		    !frame->gap && !is_machinery) {
 			result = count_for(suspects, (struct suspect_key){ SUSPECT_TOTAL, NO_FRAME, id },
 					   stack, sign);
 			if (result == 0 && owner != NO_FRAME)

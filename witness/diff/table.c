@@ -72,6 +72,8 @@ static int add_frame(struct builder *builder, const char *name, const char *file
 			       .bare = !module[0] && !strstr(key, "::"),
 			       .gap = equals(key, FRAME_TRUNCATED) || equals(key, FRAME_UNKNOWN),
 			       .unnamed = unnamed,
+			       .in_script = origin_is_interpreted(module),
+			       .in_interpreter = origin_is_interpreter(builder->rules, module),
 			       .blind = unnamed && !by_address };
 
 	if (id < 0 || ((size_t)id == table->frames.count && vec_push(&table->frames, frame) < 0))

@@ -36,6 +36,7 @@ struct frame {
 	bool fickle; /* one run has it and another has next to none of it */
 	bool gap;    /* stands for frames that are not known */
 	bool unnamed;
+	bool in_script, in_interpreter;
 	bool blind;		  /* unnamed, and not to be told from the rest of its module */
 	double share[SIDE_COUNT]; /* of the stacks that hold it */
 };
