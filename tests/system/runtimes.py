@@ -37,6 +37,8 @@ def conda(program, *packages):
     def path():
         prefix = PREFIXES / re.sub(r"[^\w.]+", "-", " ".join(packages))
         if not (prefix / "bin" / program).exists():
+            if not shutil.which("micromamba"):
+                pytest.skip(f"{' '.join(packages)} comes from conda-forge, and micromamba is not installed")
             run("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", *packages, timeout=900)
         return prefix / "bin" / program
     return path
